@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any
 
-from pyonednn.errors import Choice, InvalidArguments, invalid, parse_choice, parse_int
+from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.parsing import Choice, parse_choice, parse_int
 from pyonednn.post_ops import MAX_MASK, PostOps
 from pyonednn.value import Value
 

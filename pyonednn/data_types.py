@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pyonednn.errors import S32_MAX, S32_MIN, Choice, invalid
+from pyonednn.errors import invalid
+from pyonednn.parsing import S32_MAX, S32_MIN, Choice
 
 _NUMPY_NAMES = {
     "f32": "float32",

@@ -68,7 +68,7 @@ class Implementation:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Selection:
     """The outcome of dispatch."""
 
     impl_info: str
@@ -85,7 +85,7 @@ def choose(
     attr: PrimitiveAttr,
     engine: Engine,
     start: int = 0,
-) -> Choice:
+) -> Selection:
     """The first candidate from position `start` on that accepts, or raises `Unimplemented`."""
     cause = _why_no_code(engine)
     if cause is None:
@@ -97,7 +97,7 @@ def choose(
 
 def reference(
     problem: Problem, attr: PrimitiveAttr, cause: str, like: Plan | None = None
-) -> Choice:
+) -> Selection:
     """The NumPy reference, on plain layouts or another plan's. Its first use in a process warns."""
     global _warned
     if not _warned:
@@ -106,7 +106,7 @@ def reference(
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     plan = Plan(like.descs if like else problem.reference_descs(), ScheduleBuilder(1).finish())
     refusal = f"generated code: {cause}"
-    return Choice(REFERENCE, plan, _signature(problem, attr, plan), 0, (refusal,))
+    return Selection(REFERENCE, plan, _signature(problem, attr, plan), 0, (refusal,))
 
 
 def _why_no_code(engine: Engine) -> str | None:
@@ -122,7 +122,7 @@ def _first_to_accept(
     attr: PrimitiveAttr,
     engine: Engine,
     start: int,
-) -> Choice:
+) -> Selection:
     candidates = [(i, isa) for i in implementations for isa in reversed(Isa) if isa in i.isas]
     refusals: dict[Implementation, list[str]] = {i: [] for i in implementations}
     out_of_the_running = None
@@ -143,7 +143,7 @@ def _first_to_accept(
                 out_of_the_running = implementation
             continue
         reasons = tuple(line for lines in refusals.values() for line in lines)
-        return Choice(impl_info, plan, _signature(problem, attr, plan), position, reasons)
+        return Selection(impl_info, plan, _signature(problem, attr, plan), position, reasons)
     listed = "".join(f"\n  {line}" for lines in refusals.values() for line in lines)
     raise Unimplemented(f"no implementation takes this problem:{listed}")
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from pyonednn.cores import usable_cores
 from pyonednn.cpu import Cpu
-from pyonednn.errors import parse_choice, parse_int
 from pyonednn.isa import Isa, best_isa
+from pyonednn.parsing import parse_choice, parse_int
 from pyonednn.value import Value
 
 MAX_THREADS = 1024
@@ -76,9 +76,6 @@ class Engine(Value):
         if self.max_isa is not None and not self.max_isa.includes(isa):
             return f"max_isa={self.max_isa} excludes {isa}"
         return None
-
-    def allows(self, isa: str) -> bool:
-        return self.why_not(isa) is None
 
     def _request_amx(self) -> str | None:
         """Asks for permission, which only the hardware needs. Returns why it was denied."""

@@ -16,10 +16,11 @@ from pyonednn.attributes import PrimitiveAttr
 from pyonednn.convolution.forward import ConvolutionForward
 from pyonednn.data_types import DataType
 from pyonednn.engine import Engine
-from pyonednn.errors import InvalidArguments, invalid, is_sequence, parse_int
+from pyonednn.errors import InvalidArguments, invalid
 from pyonednn.geometry import PerAxis, per_axis
 from pyonednn.interop import Array
 from pyonednn.memory import MAX_DIM, MemoryDesc
+from pyonednn.parsing import is_sequence, parse_int
 from pyonednn.post_ops import PostOps
 from pyonednn.prelus.forward import PReLUForward
 from pyonednn.primitive import checked_engine

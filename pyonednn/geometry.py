@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pyonednn.errors import InvalidArguments, invalid, is_sequence, parse_int, parse_ints
+from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.integers import truncating_div
 from pyonednn.memory import MAX_DIM
+from pyonednn.parsing import is_sequence, parse_int, parse_ints
 
 PerAxis = int | Sequence[int]
+Geometry = tuple[PerAxis, PerAxis, PerAxis, PerAxis | None]
+"""As a caller gave them: the strides, the dilates and both paddings."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +78,7 @@ def resolve_axes(
         padded = left + size + right
         room = padded - extent
         # oneDNN's division truncates, so a window that overhangs by less than a stride counts.
-        output = (room // stride if room >= 0 else -(-room // stride)) + 1
+        output = truncating_div(room, stride) + 1
         problem = None
         if max(padded, extent) > MAX_DIM:
             problem = "is past the limit: both must stay below 2**31"
@@ -89,3 +93,14 @@ def resolve_axes(
             )
         axes.append(Axis(size, output, taps, stride, gap + 1, left))
     return tuple(axes)
+
+
+def geometry_keywords(axes: Sequence[Axis]) -> dict[str, Any]:
+    """The keywords from which `resolve_axes` finds these axes again."""
+    return {
+        "strides": tuple(axis.stride for axis in axes),
+        "dilates": tuple(axis.dilation - 1 for axis in axes),
+        "padding_l": tuple(axis.pad_left for axis in axes),
+        # Padding drops less than a stride. Rounding the output down drops the rest.
+        "padding_r": tuple(max(axis.pad_right, 1 - axis.stride) for axis in axes),
+    }

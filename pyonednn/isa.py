@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from pyonednn.errors import Choice, parse_choice
+from pyonednn.parsing import Choice, parse_choice
 
 # oneDNN's values: each holds the bits of all that it builds on.
 _FEATURES = {

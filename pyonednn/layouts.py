@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyonednn.errors import invalid
+from pyonednn.integers import ceil_div
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -66,7 +67,7 @@ class Format(NamedTuple):
         stride = 1
         for axis, size in reversed(self.blocks):
             factors[axis] = ((size, stride), *factors[axis])
-            outer[axis] = -(-outer[axis] // size)
+            outer[axis] = ceil_div(outer[axis], size)
             stride *= size
         for axis in reversed(self.order):
             factors[axis] = ((outer[axis], stride), *factors[axis])

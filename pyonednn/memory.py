@@ -11,8 +11,9 @@ import numpy as np
 
 from pyonednn import buffers, dlpack, layouts
 from pyonednn.data_types import DataType
-from pyonednn.errors import InvalidArguments, invalid, is_sequence, parse_ints
+from pyonednn.errors import InvalidArguments, invalid
 from pyonednn.layouts import MAX_RANK, Factors, Format, PackedLayout
+from pyonednn.parsing import is_sequence, parse_ints
 from pyonednn.value import Value, reduce_to
 
 if TYPE_CHECKING:

@@ -7,18 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 from pyonednn.data_types import DataType
-from pyonednn.errors import (
-    S32_MAX,
-    S32_MIN,
-    Choice,
-    InvalidArguments,
-    invalid,
-    parse_choice,
-    parse_f32,
-    parse_int,
-)
+from pyonednn.errors import InvalidArguments, invalid
 from pyonednn.layouts import MAX_RANK
 from pyonednn.memory import MemoryDesc
+from pyonednn.parsing import S32_MAX, S32_MIN, Choice, parse_choice, parse_f32, parse_int
 from pyonednn.value import Value
 
 if TYPE_CHECKING:

@@ -21,6 +21,7 @@ from pyonednn.data_types import DataType
 from pyonednn.dispatch import Implementation, Problem
 from pyonednn.engine import Engine
 from pyonednn.errors import Unimplemented, invalid
+from pyonednn.integers import ceil_div
 from pyonednn.memory import MAX_DIM, MemoryDesc
 from pyonednn.value import reduce_to
 
@@ -51,7 +52,7 @@ class _DescProperty(Generic[_Desc]):
         self._tensor = name.removesuffix("_desc")
 
     def __get__(self, pd: "PrimitiveDesc | None", owner: type) -> _Desc:
-        found: Any = self if pd is None else pd._choice.plan.descs.get(self._tensor)
+        found: Any = self if pd is None else pd._selection.plan.descs.get(self._tensor)
         return found  # type: ignore[no-any-return]
 
     def __set__(self, pd: "PrimitiveDesc", value: object) -> None:
@@ -91,7 +92,7 @@ class PrimitiveDesc:
         self._attr = checked_attr(attr)
         self._engine = checked_engine(engine)
         self._algorithm = algorithm
-        self._choice = self._choose(start=0)
+        self._selection = self._choose(start=0)
 
     @property
     def attr(self) -> PrimitiveAttr:
@@ -106,31 +107,31 @@ class PrimitiveDesc:
     @property
     def algorithm(self) -> str | None:
         """The algorithm in force, with "auto" resolved."""
-        return self._choice.plan.algorithm or self._algorithm
+        return self._selection.plan.algorithm or self._algorithm
 
     @property
     def impl_info(self) -> str:
         """The implementation that was chosen, as "name:isa"."""
-        return self._choice.impl_info
+        return self._selection.impl_info
 
     @property
     def scratchpad_desc(self) -> MemoryDesc:
         """The bytes that each call needs from its caller: none in library mode."""
         is_users = self._attr.scratchpad_mode is ScratchpadMode.user
-        size = self._choice.plan.schedule.scratchpad.user_size if is_users else 0
-        rows = -(-size // MAX_DIM)  # One dim cannot hold 2 GiB.
-        return MemoryDesc((size,) if rows <= 1 else (rows, -(-size // rows)), DataType.u8)
+        size = self._selection.plan.schedule.scratchpad.user_size if is_users else 0
+        rows = ceil_div(size, MAX_DIM)  # One dim cannot hold 2 GiB.
+        return MemoryDesc((size,) if rows <= 1 else (rows, ceil_div(size, rows)), DataType.u8)
 
     def explain(self, schedule: bool = False) -> str:
         """The plan, and why each earlier candidate refused. `schedule` adds the loop nest."""
-        plan = self._choice.plan
+        plan = self._selection.plan
         scratchpad = plan.schedule.scratchpad
         sections: dict[str, Sequence[object]] = {
             "tensors": [f"{name}: {desc}" for name, desc in plan.descs.items()],
             "plan": plan.schedule.notes,
             f"scratchpad, {scratchpad.size} bytes": scratchpad.regions,
             "schedule": plan.schedule.listing().splitlines() if schedule else (),
-            "refused": self._choice.refusals,
+            "refused": self._selection.refusals,
         }
         lines = [f"{self.impl_info}, {plan.schedule.threads} of {self._engine.threads} threads"]
         for title, entries in sections.items():
@@ -141,18 +142,18 @@ class PrimitiveDesc:
     def next_impl(self) -> Self | None:
         """The descriptor of the next candidate that accepts, or None. Its layouts may differ."""
         try:
-            return self._with(self._choose(start=self._choice.position + 1))
+            return self._with(self._choose(start=self._selection.position + 1))
         except Unimplemented:
             return None
 
-    def _choose(self, start: int) -> dispatch.Choice:
+    def _choose(self, start: int) -> dispatch.Selection:
         return dispatch.choose(
             self._implementations, self._problem, self._attr, self._engine, start
         )
 
-    def _with(self, choice: dispatch.Choice) -> Self:
+    def _with(self, selection: dispatch.Selection) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__, _choice=choice)
+        twin.__dict__.update(self.__dict__, _selection=selection)
         return twin
 
     def __copy__(self) -> Self:
@@ -166,7 +167,7 @@ class PrimitiveDesc:
         return reduce_to(type(self), self._arguments)
 
     def __repr__(self) -> str:
-        tensors = ", ".join(f"{name}={desc}" for name, desc in self._choice.plan.descs.items())
+        tensors = ", ".join(f"{name}={desc}" for name, desc in self._selection.plan.descs.items())
         return f"<{type(self).__qualname__} {self.impl_info}: {tensors}>"
 
 
@@ -185,10 +186,10 @@ class Primitive:
         try:
             runner = _runner(pd)
         except _native.CodeDenied as denial:  # Since the descriptor was made. Its layouts stand.
-            pd = pd._with(dispatch.reference(pd._problem, pd.attr, str(denial), pd._choice.plan))
+            pd = pd._with(dispatch.reference(pd._problem, pd.attr, str(denial), pd._selection.plan))
             runner = _runner(pd)
         self._pd = pd
-        binder = _native.Binder(pd._choice.signature, runner)
+        binder = _native.Binder(pd._selection.signature, runner)
         self._binder = verbose.watch(binder, pd, start)
 
     @property
@@ -216,7 +217,7 @@ class Primitive:
 
 
 def _runner(pd: PrimitiveDesc) -> _native.Program | Callable[[list[Any]], None]:
-    signature, schedule = pd._choice.signature, pd._choice.plan.schedule
+    signature, schedule = pd._selection.signature, pd._selection.plan.schedule
     if pd.impl_info == dispatch.REFERENCE:
         return functools.partial(fallback.run_reference, pd._problem, pd.attr, signature)
     buffers = [(variable, signature.indices[name]) for name, variable in schedule.buffers.items()]

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
 from pyonednn import _native
-from pyonednn.scratchpad import Booking, Scratchpad, aligned
+from pyonednn.scratchpad import Booking, Scratchpad
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _THREAD = 0  # The variable that holds the running thread's index.
@@ -56,7 +56,7 @@ class Expr:
         """Each variable's factor, which is never 0."""
         return self._terms
 
-    def __add__(self, other: "Value") -> "Value":
+    def __add__(self, other: "Word") -> "Word":
         if not isinstance(other, Expr):
             return Expr(self._constant + operator.index(other), self._terms)
         terms = self._terms.copy()
@@ -67,7 +67,7 @@ class Expr:
         constant = self._constant + other._constant
         return Expr(constant, terms) if terms else constant
 
-    def __mul__(self, other: int) -> "Value":
+    def __mul__(self, other: int) -> "Word":
         scale = operator.index(other)
         if scale == 0:
             return 0
@@ -76,20 +76,21 @@ class Expr:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> "Word":
         return self * -1
 
-    def __sub__(self, other: "Value") -> "Value":
+    def __sub__(self, other: "Word") -> "Word":
         return self + -other
 
-    def __rsub__(self, other: int) -> "Value":
+    def __rsub__(self, other: int) -> "Word":
         return -self + other
 
     def __bool__(self) -> bool:
         raise TypeError("an Expr has no value until the schedule runs: use ScheduleBuilder.when")
 
 
-Value: TypeAlias = Expr | int
+Word: TypeAlias = Expr | int
+"""An int64 of a schedule, known already or only at run time: a count, an index or an address."""
 
 
 class Conf(Protocol):
@@ -106,7 +107,7 @@ class Loop(NamedTuple):
     """Runs `body` for `variable` from 0 to `trips` - 1."""
 
     variable: int
-    trips: Value
+    trips: Word
     parallel: bool
     body: list["Node"]
 
@@ -115,26 +116,26 @@ class Let(NamedTuple):
     """`variable = min(max(value // divisor, lo), hi)`."""
 
     variable: int
-    value: Value
+    value: Word
     divisor: int
-    lo: Value
-    hi: Value
+    lo: Word
+    hi: Word
 
 
 class Read(NamedTuple):
     """`variable = min(max(the int32 at address, lo), hi)`."""
 
     variable: int
-    address: Value
-    lo: Value
-    hi: Value
+    address: Word
+    lo: Word
+    hi: Word
 
 
 class Call(NamedTuple):
     """Calls the schedule's kernel number `kernel`."""
 
     kernel: int
-    words: list[Value]
+    words: list[Word]
 
 
 Node: TypeAlias = Loop | Let | Read | Call
@@ -176,12 +177,12 @@ class Schedule:
                     named = zip(spec.words, words, strict=True)
                     yield f"{spec.name}({', '.join(f'{n}={text(w)}' for n, w in named if w != 0)})"
 
-    def _clamped(self, text: str, lo: Value, hi: Value) -> str:
+    def _clamped(self, text: str, lo: Word, hi: Word) -> str:
         if lo != _LOWEST:
             text = f"max({text}, {self._text(lo)})"
         return text if hi == _HIGHEST else f"min({text}, {self._text(hi)})"
 
-    def _text(self, value: Value) -> str:
+    def _text(self, value: Word) -> str:
         if not isinstance(value, Expr):
             return str(value)
         prefixes = {1: "", -1: "-"}
@@ -225,8 +226,8 @@ class ScheduleBuilder:
         repeats = sum(b.name.partition("#")[0] == name for b in self._bookings.values())
         name = f"{name}#{repeats + 1}" if repeats else name
         variable = self._variable(f"scratch.{name}")
-        self._bookings[variable] = Booking(name, nbytes, per_thread)
-        own_copy = {_THREAD: aligned(nbytes)} if per_thread and nbytes else {}
+        booking = self._bookings[variable] = Booking(name, nbytes, per_thread)
+        own_copy = {_THREAD: booking.thread_stride} if booking.thread_stride else {}
         return Expr(0, {variable: 1, **own_copy})
 
     def constant(self, data: bytes) -> Expr:
@@ -236,7 +237,7 @@ class ScheduleBuilder:
         return Expr(0, {variable: 1})
 
     @contextmanager
-    def loop(self, count: Value, parallel: bool = False) -> Iterator[Value]:
+    def loop(self, count: Word, parallel: bool = False) -> Iterator[Word]:
         """Repeat the block for an index from 0 to `count` - 1. A parallel loop joins at its end."""
         if parallel and self._in_parallel:
             raise ValueError("a parallel loop cannot hold another")
@@ -259,7 +260,7 @@ class ScheduleBuilder:
         self._in_parallel &= not parallel
 
     @contextmanager
-    def loops(self, *counts: int, parallel: bool = False) -> Iterator[tuple[Value, ...]]:
+    def loops(self, *counts: int, parallel: bool = False) -> Iterator[tuple[Word, ...]]:
         """A nest of loops, outermost first. A parallel nest is one flat loop, unravelled."""
         if not counts:
             yield ()
@@ -271,14 +272,14 @@ class ScheduleBuilder:
                 yield self._unravel(flat, counts)
 
     @contextmanager
-    def when(self, value: Value) -> Iterator[None]:
+    def when(self, value: Word) -> Iterator[None]:
         """Run the block only if `value` > 0."""
         with self.loop(self.clamp(value, 0, 1)):
             yield
 
     def clamp(
-        self, value: Value, lo: Value | None = None, hi: Value | None = None, divisor: int = 1
-    ) -> Value:
+        self, value: Word, lo: Word | None = None, hi: Word | None = None, divisor: int = 1
+    ) -> Word:
         """`min(max(value // divisor, lo), hi)`, for a positive divisor."""
         if divisor < 1:
             raise ValueError(f"a divisor must be positive, not {divisor}")
@@ -290,21 +291,21 @@ class ScheduleBuilder:
         self._check_scope(value, lo, hi)
         return self._define(Let(self._variable(), value, divisor, lo, hi))
 
-    def min(self, a: Value, b: Value) -> Value:
+    def min(self, a: Word, b: Word) -> Word:
         """The smaller of two values."""
         return self.clamp(a, hi=b)
 
-    def divmod(self, value: Value, n: int) -> tuple[Value, Value]:
+    def divmod(self, value: Word, n: int) -> tuple[Word, Word]:
         """`value // n` and `value % n`, as in Python."""
         quotient = self.clamp(value, divisor=n)
         return quotient, value - quotient * n
 
-    def read(self, address: Value, lo: Value, hi: Value) -> Expr:
+    def read(self, address: Word, lo: Word, hi: Word) -> Expr:
         """The int32 at `address`, clamped, so that no data can send a kernel out of bounds."""
         self._check_scope(address, lo, hi)
         return self._define(Read(self._variable(), address, lo, hi))
 
-    def call(self, conf: Conf, /, **words: Value) -> None:
+    def call(self, conf: Conf, /, **words: Word) -> None:
         """Call `conf`'s kernel, with each of its argument words given by name."""
         spec = conf.spec()
         names = spec.words
@@ -354,16 +355,16 @@ class ScheduleBuilder:
         self._block.append(node)
         return Expr(0, {node.variable: 1})
 
-    def _unravel(self, flat: Value, counts: Sequence[int]) -> tuple[Value, ...]:
-        indices: list[Value] = []
+    def _unravel(self, flat: Word, counts: Sequence[int]) -> tuple[Word, ...]:
+        indices: list[Word] = []
         for axis, count in enumerate(counts):
-            index: Value = 0
+            index: Word = 0
             if count > 1:
                 index, flat = self.divmod(flat, math.prod(counts[axis + 1 :]) or 1)
             indices.append(index)
         return tuple(indices)
 
-    def _check_scope(self, *values: Value) -> None:
+    def _check_scope(self, *values: Word) -> None:
         for value in values:
             if isinstance(value, Expr) and not self._ended.isdisjoint(value.terms):
                 raise ValueError("a variable is used outside the block that made it")

@@ -4,12 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-ALIGNMENT = 64
-
-
-def aligned(nbytes: int) -> int:
-    """Round up to whole cache lines."""
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+from pyonednn.buffers import CACHE_LINE
+from pyonednn.integers import round_up
 
 
 class Booking(NamedTuple):
@@ -18,6 +14,10 @@ class Booking(NamedTuple):
     name: str
     nbytes: int
     per_thread: bool
+
+    @property
+    def thread_stride(self) -> int:
+        return round_up(self.nbytes, CACHE_LINE) if self.per_thread else 0
 
 
 class Region(NamedTuple):
@@ -46,13 +46,15 @@ class Scratchpad:
         """Lay the bookings out in order."""
         regions = []
         offset = 0
-        for name, nbytes, per_thread in bookings:
-            copies, stride = (threads, aligned(nbytes)) if per_thread else (1, 0)
-            regions.append(Region(name, offset, nbytes, copies, stride))
-            offset += copies * aligned(nbytes)
+        for booking in bookings:
+            copies = threads if booking.per_thread else 1
+            regions.append(
+                Region(booking.name, offset, booking.nbytes, copies, booking.thread_stride)
+            )
+            offset += copies * round_up(booking.nbytes, CACHE_LINE)
         return cls(tuple(regions), offset)
 
     @property
     def user_size(self) -> int:
         """The bytes to ask of a caller, whose buffer may start at any address."""
-        return self.size + ALIGNMENT - 1 if self.size else 0
+        return self.size + CACHE_LINE - 1 if self.size else 0

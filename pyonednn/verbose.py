@@ -47,7 +47,7 @@ class _Log:
     """Writes the lines of one primitive."""
 
     def __init__(self, pd: PrimitiveDesc) -> None:
-        name, plan = type(pd).__qualname__.removesuffix(".PrimitiveDesc"), pd._choice.plan
+        name, plan = type(pd).__qualname__.removesuffix(".PrimitiveDesc"), pd._selection.plan
         self._what = f"{name} {pd.impl_info} threads={plan.schedule.threads}"
         if name.startswith("Convolution"):
             from pyonednn.benchdnn.case import Case  # Only those who log pay for this import.

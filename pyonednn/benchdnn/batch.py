@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from pyonednn.benchdnn.attributes import parse_number
 from pyonednn.benchdnn.case import OPTIONS, Case
 from pyonednn.benchdnn.shape import Shape
-from pyonednn.errors import InvalidArguments, invalid, parse_int
+from pyonednn.errors import InvalidArguments, invalid
 from pyonednn.memory import MAX_DIM
+from pyonednn.parsing import parse_int
 
 MAX_JOBS = 100_000
 MAX_NESTING = 32

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.geometry import Axis
+from pyonednn.geometry import Axis, geometry_keywords
+from pyonednn.integers import truncating_div
 
 _ENTRY = re.compile(r"(g|mb|ic|oc|[iokspd][dhw])([0-9]{1,10})_?")
 _KEYS = "g, mb, ic, oc, or one of i, o, k, s, p, d before an axis d, h or w"
@@ -46,13 +47,7 @@ class Shape:
     @property
     def geometry(self) -> dict[str, Any]:
         """As a primitive descriptor takes it."""
-        return {
-            "strides": tuple(axis.stride for axis in self.axes),
-            "dilates": tuple(axis.dilation - 1 for axis in self.axes),
-            "padding_l": tuple(axis.pad_left for axis in self.axes),
-            # A descriptor drops less than a stride. Rounding the output down drops the rest.
-            "padding_r": tuple(max(axis.pad_right, 1 - axis.stride) for axis in self.axes),
-        }
+        return geometry_keywords(self.axes)
 
     def __str__(self) -> str:
         letters = "dhw"[-len(self.axes) :]
@@ -108,13 +103,9 @@ def _axis(values: dict[str, int], x: str) -> Axis | None:
         raise invalid(f"s{x}", stride, "at least 1")
     extent = (kernel - 1) * (gaps + 1) + 1
     if not output:
-        output = _truncating_divide(size - extent + 2 * left, stride) + 1
+        output = truncating_div(size - extent + 2 * left, stride) + 1
         if output < 1:
             raise InvalidArguments(f"on axis {x}, a window of {extent} leaves no output")
     elif f"p{x}" not in values:
-        left = _truncating_divide((output - 1) * stride + extent - size, 2)
+        left = truncating_div((output - 1) * stride + extent - size, 2)
     return Axis(size, output, kernel, stride, gaps + 1, left)
-
-
-def _truncating_divide(a: int, b: int) -> int:
-    return a // b if a >= 0 else -(-a // b)

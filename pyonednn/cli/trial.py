@@ -45,14 +45,14 @@ def operations(case: Case) -> int:
 
 def measure(case: Case, primitive: Primitive, seconds: float) -> timing.Timing:
     _require_memory(primitive, bytes_per_element=4)
-    values = data.values_for(case, primitive.pd._choice.signature, checking=False)
+    values = data.values_for(case, primitive.pd._selection.signature, checking=False)
     return timing.measure(primitive.bind(**_laid_out(primitive, values)), seconds)
 
 
 def find_fault(case: Case, primitive: Primitive) -> str | None:
     """How the primitive's outputs differ from the reference's, or None if they agree."""
     _require_memory(primitive, bytes_per_element=32)
-    pd, signature = primitive.pd, primitive.pd._choice.signature
+    pd, signature = primitive.pd, primitive.pd._selection.signature
     values = data.values_for(case, signature, checking=True)
     outputs = primitive.execute(**_laid_out(primitive, values))
     expected = pd._problem.run_reference(pd.attr, **_keywords(signature, values))
@@ -101,7 +101,7 @@ def compare_roughly(output: Array, expected: Array) -> str | None:
 
 def _laid_out(primitive: Primitive, values: dict[str, Array]) -> dict[str, Any]:
     """The arguments of `execute`, with each tensor in a `Memory` of the layout that it wants."""
-    pd, signature = primitive.pd, primitive.pd._choice.signature
+    pd, signature = primitive.pd, primitive.pd._selection.signature
     arguments: dict[str, Any] = dict(values)
     for tensor in (a for a in signature.arguments if isinstance(a, Tensor)):
         name, desc = tensor.name, tensor.desc
@@ -135,7 +135,7 @@ def _keywords(signature: Signature, values: dict[str, Any]) -> dict[str, Any]:
 
 def _require_memory(primitive: Primitive, bytes_per_element: int) -> None:
     """Linux would grant more than it has, and then kill a process."""
-    descs = primitive.pd._choice.plan.descs.values()
+    descs = primitive.pd._selection.plan.descs.values()
     needed = sum(desc.size + bytes_per_element * math.prod(desc.dims) for desc in descs)
     present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > present:

@@ -20,7 +20,7 @@ from pyonednn.planning import elementwise
 from pyonednn.planning.band import Conversion
 from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.view import ELEMENT_SIZES, View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _FEWEST_SPLIT_INPUTS = 32  # In a shorter run, looking for second passes costs what bytes save.
 
@@ -64,7 +64,7 @@ def fold_corrections(
     problem: ConvolutionProblem,
     attr: PrimitiveAttr,
     panels: Panels,
-    weights: Value,
+    weights: Word,
 ) -> Corrections:
     """Plans the calls that prepare them from the zero points of one execution."""
     outputs = problem.dst.dims[1]

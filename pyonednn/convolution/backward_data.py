@@ -16,7 +16,8 @@ from pyonednn.convolution.problem import MAX_REDUCTION, ConvolutionAlgorithm, Co
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
 from pyonednn.errors import invalid
-from pyonednn.geometry import Axis, PerAxis
+from pyonednn.geometry import Axis, Geometry, PerAxis, geometry_keywords
+from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import elementwise
@@ -24,9 +25,8 @@ from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.layer import Layer, pointwise_axis
 from pyonednn.planning.packing import Packing
 from pyonednn.planning.staging import staged
-from pyonednn.planning.tiling import ceil_div
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 from pyonednn.tensor_checks import check_desc, output_desc
 
 
@@ -44,7 +44,7 @@ class BackwardDataProblem:
         diff_dst: MemoryDesc,
         weights: MemoryDesc,
         diff_src: MemoryDesc,
-        geometry: gradients.Geometry,
+        geometry: Geometry,
     ) -> "BackwardDataProblem":
         diff_dst = check_desc("diff_dst", diff_dst, any_is="axb")
         weights = check_desc("weights", weights, packed=True)
@@ -71,7 +71,7 @@ class BackwardDataProblem:
             arguments["weights"],
             self.diff_src.dims,
             dtype=self.diff_src.dtype,
-            **gradients.reference_geometry(self.axes),
+            **geometry_keywords(self.axes),
         )
 
 
@@ -93,10 +93,10 @@ class TransposedPanels(Packing):
     def __str__(self) -> str:
         return f"transposed {self.panels}"
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         self.panels.pack(s, isa, self._transposed(plain), packed)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         self.panels.unpack(s, isa, packed, self._transposed(plain))
 
     def _transposed(self, plain: View) -> View:

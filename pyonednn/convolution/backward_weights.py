@@ -14,7 +14,7 @@ from pyonednn.convolution.outer_products import Result, sum_outer_products
 from pyonednn.convolution.problem import ConvolutionAlgorithm
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
-from pyonednn.geometry import Axis, PerAxis
+from pyonednn.geometry import Axis, Geometry, PerAxis, geometry_keywords
 from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import elementwise
@@ -41,7 +41,7 @@ class BackwardWeightsProblem:
         diff_dst: MemoryDesc,
         diff_weights: MemoryDesc,
         diff_bias: Any,
-        geometry: gradients.Geometry,
+        geometry: Geometry,
     ) -> "BackwardWeightsProblem":
         src = check_desc("src", src, any_is="axb")
         diff_dst = check_desc("diff_dst", diff_dst, any_is="axb")
@@ -72,7 +72,7 @@ class BackwardWeightsProblem:
             self.diff_weights.dims,
             dtype=self.diff_weights.dtype,
             bias_dtype=(self.diff_bias or self.diff_weights).dtype,
-            **gradients.reference_geometry(self.axes),
+            **geometry_keywords(self.axes),
         )
         return both[0] if self.diff_bias is None else both
 

@@ -4,29 +4,24 @@ import math
 
 from pyonednn._native import EPILOGUE_REGISTERS, DepthwiseConf, TilingConf
 from pyonednn.attributes import PrimitiveAttr
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution import setup
 from pyonednn.convolution.depthwise_weights import DepthwiseWeights
 from pyonednn.convolution.problem import ConvolutionAlgorithm, ConvolutionProblem
 from pyonednn.dispatch import Implementation, Plan, Refusal
 from pyonednn.engine import Engine
+from pyonednn.integers import round_up
 from pyonednn.isa import VECTOR_ISAS, Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import attributes, elementwise, planar
 from pyonednn.planning.band import SLACK, Band, Conversion, Taps
-from pyonednn.planning.blocking import (
-    CACHE_LINE,
-    CALL_CYCLES,
-    Block,
-    Estimate,
-    Task,
-    choose_blocking,
-)
+from pyonednn.planning.blocking import CALL_CYCLES, Block, Estimate, Task, choose_blocking
 from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.layer import Layer, flattened
 from pyonednn.planning.packing import unpacked
-from pyonednn.planning.tiling import even_size, round_up, runs
+from pyonednn.planning.tiling import even_size, runs
 from pyonednn.planning.view import ELEMENT_SIZES, View, Words
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _TILE_VECTORS = 2
 _LARGEST_BAND = 1 << 30  # Its taps are reached through 32-bit displacements.
@@ -63,7 +58,7 @@ class _Depthwise:
             cycles += 6 * band.pixels
         return Estimate(cycles, band.nbytes + math.prod(block) * self.turned_bytes)
 
-    def plan(self, weights: Value) -> None:
+    def plan(self, weights: Word) -> None:
         multiple = math.lcm(CACHE_LINE, self.tile_channels * self.layout.multiplier)
         granule = Block(1, self.tile_pixels, multiple)
         blocking = choose_blocking(
@@ -126,7 +121,7 @@ class _Depthwise:
         *_, (_, row), (_, column) = self._tap_axes(a)
         return row, column
 
-    def _multiply(self, task: Task, a: Taps, weights: Value, epilogue: Epilogue) -> None:
+    def _multiply(self, task: Task, a: Taps, weights: Word, epilogue: Epilogue) -> None:
         layout, layer = self.layout, self.layer
         *loops, (rows, row_stride), (columns, column_stride) = self._tap_axes(a)
         patch_rows, patch_columns = layout.patch
@@ -162,7 +157,7 @@ class _Depthwise:
 
 def _weights(
     s: ScheduleBuilder, isa: Isa, layout: DepthwiseWeights, desc: MemoryDesc, attr: PrimitiveAttr
-) -> tuple[MemoryDesc, Value]:
+) -> tuple[MemoryDesc, Word]:
     """These weights are few, so each call subtracts their zero points as it packs them."""
     zero_point = attributes.zero_points(s, attr, "weights", desc.dims)
     if zero_point is None:

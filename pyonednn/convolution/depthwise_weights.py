@@ -8,13 +8,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.packing import Packing
-from pyonednn.planning.tiling import ceil_div
 from pyonednn.planning.view import ELEMENT_SIZES, Blocks, View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _MOST_UNROLLED_TAPS = 49
 
@@ -79,7 +79,7 @@ class DepthwiseWeights(Packing):
         s: ScheduleBuilder,
         isa: Isa,
         plain: View,
-        packed: Value,
+        packed: Word,
         zero_point: View | None = None,
     ) -> None:
         """Subtracts `zero_point`, which has the weights' axes."""
@@ -91,7 +91,7 @@ class DepthwiseWeights(Packing):
         for dims, source, target in self._parts(dense.address, packed):
             elementwise.copy(s, isa, dims, source, target)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         dense = View.scratch(s, "dense_weights", self.dtype, self.plain_dims)
         for dims, target, source in self._parts(dense.address, packed):
             elementwise.copy(s, isa, dims, source, target)
@@ -101,7 +101,7 @@ class DepthwiseWeights(Packing):
     def plain_dims(self) -> tuple[int, ...]:
         return (self.groups, self.multiplier, 1, *self.kernel)
 
-    def _parts(self, dense: Value, packed: Value) -> Iterator[tuple[tuple[int, ...], View, View]]:
+    def _parts(self, dense: Word, packed: Word) -> Iterator[tuple[tuple[int, ...], View, View]]:
         """The dims (channel, patch, row, column) of each way of pairing, dense and packed."""
         rows, columns = self.patch
         outer = (self.groups * self.multiplier, math.prod(self.kernel) // (rows * columns))

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 from pyonednn.attributes import PrimitiveAttr
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution import arithmetic, setup
 from pyonednn.convolution.multipliers import AmxGemm, VectorGemm
 from pyonednn.convolution.panels import Panels
@@ -11,22 +12,16 @@ from pyonednn.convolution.problem import ConvolutionAlgorithm, ConvolutionProble
 from pyonednn.convolution.products import Product, Products
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
+from pyonednn.integers import ceil_div, round_up
 from pyonednn.isa import VECTOR_ISAS
 from pyonednn.planning import elementwise, planar
 from pyonednn.planning.band import SLACK, Band, Taps, band_pixels, is_padded
-from pyonednn.planning.blocking import (
-    CACHE_LINE,
-    CALL_CYCLES,
-    Block,
-    Estimate,
-    Task,
-    choose_blocking,
-)
+from pyonednn.planning.blocking import CALL_CYCLES, Block, Estimate, Task, choose_blocking
 from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.layer import Layer, flattened
-from pyonednn.planning.tiling import ceil_div, round_up, runs
+from pyonednn.planning.tiling import runs
 from pyonednn.planning.view import ELEMENT_SIZES, View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _LONGEST_PIXEL_STRIDE = 1 << 24  # A tile's pixels are reached through 32-bit displacements.
 _EPILOGUE_CYCLES = 3
@@ -41,7 +36,7 @@ class _Direct:
         attr: PrimitiveAttr,
         layer: Layer,
         panels: Panels,
-        weights: Value,
+        weights: Word,
     ) -> None:
         self.s, self.engine, self.layer, self.isa = s, engine, layer, engine.required_isa
         self.panels, self.weights = panels, weights
@@ -146,7 +141,7 @@ class _Direct:
         lanes = self.panels.lanes
         return lanes if self.panels.groups == 1 or group_channels % lanes == 0 else 0
 
-    def _source(self, task: Task, group: Value) -> Taps:
+    def _source(self, task: Task, group: Word) -> Taps:
         s, layer, inputs = self.s, self.layer, self.panels.inputs
         if self.in_place:
             return Taps.in_place(layer, task.origin, group * inputs)
@@ -163,7 +158,7 @@ class _Direct:
         return band.taps(address)
 
     def _group(
-        self, task: Task, epilogue: Epilogue, group: Value, first: Value, channels: Value
+        self, task: Task, epilogue: Epilogue, group: Word, first: Word, channels: Word
     ) -> None:
         """Channels `first` and on of one group."""
         s, panels, layer = self.s, self.panels, self.layer
@@ -172,7 +167,7 @@ class _Direct:
         group_lanes = panels.panels * panels.lanes
         lane_bytes = panels.panel_bytes // panels.lanes
 
-        def compensating(lane: Value, channel: Value) -> list[Accumulate]:
+        def compensating(lane: Word, channel: Word) -> list[Accumulate]:
             """For a GEMM that calls the packed lane `lane` its channel `channel`."""
             if compensation is None:
                 return []
@@ -203,7 +198,7 @@ def convolve(
     attr: PrimitiveAttr,
     layer: Layer,
     panels: Panels,
-    weights: Value,
+    weights: Word,
 ) -> float:
     """Records the convolution of `layer` with the packed `weights`. Estimates its cycles."""
     if 0 in problem.dst.dims:

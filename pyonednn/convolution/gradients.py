@@ -4,11 +4,8 @@ from pyonednn.attributes import PrimitiveAttr
 from pyonednn.convolution.problem import check_weights_shape
 from pyonednn.dispatch import Refusal
 from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.geometry import Axis, PerAxis, resolve_axes
+from pyonednn.geometry import Axis, Geometry, resolve_axes
 from pyonednn.memory import MemoryDesc
-
-Geometry = tuple[PerAxis, PerAxis, PerAxis, PerAxis | None]
-"""The strides, the dilates and both paddings."""
 
 
 def forward_axes(
@@ -43,12 +40,3 @@ def require_pointwise(axes: tuple[Axis, ...]) -> None:
     if any(axis.kernel > 1 for axis in axes):
         kernel = "x".join(str(axis.kernel) for axis in axes)
         raise Refusal(f"gradients are implemented for 1x1 kernels only, and this one is {kernel}")
-
-
-def reference_geometry(axes: tuple[Axis, ...]) -> dict[str, list[int]]:
-    return {
-        "strides": [axis.stride for axis in axes],
-        "dilates": [axis.dilation - 1 for axis in axes],
-        "padding_l": [axis.pad_left for axis in axes],
-        "padding_r": [max(axis.pad_right, 1 - axis.stride) for axis in axes],
-    }

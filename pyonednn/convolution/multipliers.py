@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 from pyonednn._native import GEMM_UNROLL, AmxGemmConf, EpilogueConf, GemmConf
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution.panels import Panels
 from pyonednn.engine import Engine
-from pyonednn.planning.blocking import CACHE_LINE, CALL_CYCLES, Block
+from pyonednn.integers import ceil_div
+from pyonednn.planning.blocking import CALL_CYCLES, Block
 from pyonednn.planning.gemm import GemmTile, choose_tile
-from pyonednn.planning.tiling import ceil_div, even_size
+from pyonednn.planning.tiling import even_size
 from pyonednn.planning.view import Words
-from pyonednn.schedule import Conf, Value
+from pyonednn.schedule import Conf, Word
 
 TILE_ROWS = 16
 _LONGEST_SLICE = 8
@@ -24,9 +26,9 @@ class GemmShape(NamedTuple):
     tap_levels: int
     steps: int
     a_pixel: int
-    skipped: Value
+    skipped: Word
     """The bytes of B before the first tap."""
-    row: Value
+    row: Word
     """The call's first row in the block."""
     epilogue: EpilogueConf
 

@@ -14,17 +14,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pyonednn._native import GemmConf, TilingConf
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.engine import Engine
 from pyonednn.geometry import Axis
+from pyonednn.integers import ceil_div
 from pyonednn.planning import elementwise
 from pyonednn.planning.band import SLACK, Band, Conversion, Taps, is_padded
-from pyonednn.planning.blocking import CACHE_LINE, CALL_CYCLES, FORK_CYCLES
+from pyonednn.planning.blocking import CALL_CYCLES, FORK_CYCLES
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.gemm import GemmTile, choose_tile
 from pyonednn.planning.layer import Layer, pointwise_axis
-from pyonednn.planning.tiling import ceil_div, even_size
+from pyonednn.planning.tiling import even_size
 from pyonednn.planning.view import Frame, View, Words
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _LINE_FLOATS = CACHE_LINE // 4
 _STORE_CYCLES = 3
@@ -49,23 +51,23 @@ class _Split(NamedTuple):
 
 
 class _Chunk(NamedTuple):
-    origin: Sequence[Value]
-    rows: Value
-    pixels: Value
-    position: Value
+    origin: Sequence[Word]
+    rows: Word
+    pixels: Word
+    position: Word
     """Among those of its task."""
 
 
 class _Span(NamedTuple):
     """A task's share of one group's channels."""
 
-    first: Value
-    length: Value
+    first: Word
+    length: Word
     lengths: frozenset[int]
     """What `length` can be."""
 
     @staticmethod
-    def of(s: ScheduleBuilder, index: Value, block: int, extent: int) -> "_Span":
+    def of(s: ScheduleBuilder, index: Word, block: int, extent: int) -> "_Span":
         first = index * block
         length = s.min(block, extent - first) if extent % block else block
         return _Span(first, length, frozenset({block, extent % block or block}))
@@ -176,7 +178,7 @@ class _OuterProducts:
         one = View.constant(self.s, "f32", 1, 0)
         return _Factor(Taps(one.address, 0, 0, ()), _Span.of(self.s, 0, 1, 1))
 
-    def _chunk(self, index: Value, position: Value) -> _Chunk:
+    def _chunk(self, index: Word, position: Word) -> _Chunk:
         s, indices = self.s, []
         for count in reversed(self.chunk_counts):
             index, digit = s.divmod(index, count) if count > 1 else (index, 0)
@@ -189,7 +191,7 @@ class _OuterProducts:
         )
 
     def _read(
-        self, name: str, factor: Layer, chunk: _Chunk, group: Value, channels: int, span: _Span
+        self, name: str, factor: Layer, chunk: _Chunk, group: Word, channels: int, span: _Span
     ) -> _Factor:
         s, lanes, first = self.s, self.isa.lanes, group * channels + span.first
         if self._is_read_in_place(factor, channels):

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from pyonednn.integers import ceil_div, round_up
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Accumulate, Epilogue, Step
 from pyonednn.planning.packing import Packing
-from pyonednn.planning.tiling import ceil_div, round_up
 from pyonednn.planning.view import ELEMENT_SIZES, View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 
 @dataclass(frozen=True)
@@ -89,11 +89,11 @@ class Panels(Packing):
         tiled = f", {self.tile_steps} steps to a tile" if self.tile_steps else ""
         return f"panels of {self.lanes}x{self.depth} {self.dtype}{joined}{summing}{tiled}"
 
-    def forms(self, s: ScheduleBuilder, packed: Value) -> Iterator["Panels"]:
+    def forms(self, s: ScheduleBuilder, packed: Word) -> Iterator["Panels"]:
         """Each form that packing may have chosen. What is recorded meanwhile runs only for it."""
         yield self
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         elementwise.clear(s, isa, View(packed, "s32", ()), self.size // 4)
         plain = self._with_groups(plain)
         dims, panels = self._view(packed)
@@ -110,7 +110,7 @@ class Panels(Packing):
         if self.dtype == "s8":
             self._sum(s, isa, packed)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         plain = self._with_groups(plain)
         dims, panels = self._view(packed)
         shift = self._shift(s, plain, 128)
@@ -136,7 +136,7 @@ class Panels(Packing):
         rank = len(plain.strides)
         return plain if rank == len(self.plain_dims) else plain.with_axes((None, *range(rank)))
 
-    def _view(self, packed: Value) -> tuple[tuple[int, ...], View]:
+    def _view(self, packed: Word) -> tuple[tuple[int, ...], View]:
         dims = self._run_dims
         taps = [self.run_bytes * math.prod(dims[i + 1 :]) for i in range(3, len(dims))]
         strides = (self.panels * self.panel_bytes, self.panel_bytes, self.step_bytes, *taps)
@@ -161,7 +161,7 @@ class Panels(Packing):
             return ()
         return (Accumulate(View.constant(s, "s32", by, len(plain.strides))),)
 
-    def _sum(self, s: ScheduleBuilder, isa: Isa, packed: Value) -> None:
+    def _sum(self, s: ScheduleBuilder, isa: Isa, packed: Word) -> None:
         dims = (self.runs, self.steps, self.depth, self.lanes)
         minus_one = View.constant(s, "s32", -1, len(dims))
         with s.loop(self.groups * self.panels, parallel=True) as panel:

@@ -9,9 +9,10 @@ from pyonednn import reference
 from pyonednn.arguments import Argument, Tensor, attr_arguments
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.data_types import DataType
-from pyonednn.errors import Choice, InvalidArguments, invalid, parse_choice
-from pyonednn.geometry import Axis, PerAxis, resolve_axes
+from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.geometry import Axis, Geometry, geometry_keywords, resolve_axes
 from pyonednn.memory import MemoryDesc
+from pyonednn.parsing import Choice, parse_choice
 from pyonednn.tensor_checks import check_desc, check_zero_points, output_desc
 
 # Kernels reach a few channels' weights through 32-bit displacements.
@@ -51,11 +52,10 @@ class ConvolutionProblem:
         weights: MemoryDesc,
         bias: MemoryDesc | None,
         dst: object,
-        geometry: tuple[PerAxis, PerAxis, PerAxis, PerAxis | None],
+        geometry: Geometry,
         algorithm: str,
         attr: PrimitiveAttr,
     ) -> "ConvolutionProblem":
-        """`geometry` is the strides, the dilates and both paddings."""
         src = check_desc("src", src, any_is="axb")
         weights = check_desc("weights", weights, packed=True)
         outputs = check_weights_shape(src.dims, weights.dims)
@@ -136,13 +136,7 @@ class ConvolutionProblem:
 
     def run_reference(self, attr: PrimitiveAttr, **arguments: Any) -> Any:
         return reference.convolution(
-            strides=[axis.stride for axis in self.axes],
-            dilates=[axis.dilation - 1 for axis in self.axes],
-            padding_l=[axis.pad_left for axis in self.axes],
-            padding_r=[max(axis.pad_right, 1 - axis.stride) for axis in self.axes],
-            dtype=self.dst.dtype,
-            attr=attr,
-            **arguments,
+            dtype=self.dst.dtype, attr=attr, **geometry_keywords(self.axes), **arguments
         )
 
 

@@ -14,25 +14,26 @@ from pyonednn.convolution.multipliers import AmxGemm, GemmShape, VectorGemm
 from pyonednn.convolution.panels import Panels
 from pyonednn.engine import Engine
 from pyonednn.geometry import Axis
+from pyonednn.integers import ceil_div
 from pyonednn.planning.band import Taps, is_padded, taps_inside
 from pyonednn.planning.blocking import Block
 from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
-from pyonednn.planning.tiling import ceil_div, even_size
+from pyonednn.planning.tiling import even_size
 from pyonednn.planning.view import Frame, View, Words
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 
 class Product(NamedTuple):
     """A times B, for the outputs from `frame` on."""
 
     a: Taps
-    b: Value
+    b: Word
     frame: Frame
-    rows: Value
-    pixels: Value
-    channels: Value
+    rows: Word
+    pixels: Word
+    channels: Word
 
-    def moved(self, a: Value = 0, b: Value = 0, row: Value = 0, channel: Value = 0) -> "Product":
+    def moved(self, a: Word = 0, b: Word = 0, row: Word = 0, channel: Word = 0) -> "Product":
         *outer, first_row, first_pixel, first_channel = self.frame.origin
         origin = (*outer, first_row + row, first_pixel, first_channel + channel)
         return self._replace(
@@ -106,7 +107,7 @@ class Products:
         last = ceil_div(panels.steps, steps) - 1
         s.note(f"the reduction runs in {last + 1} parts")
 
-        def part(index: Value, then: Epilogue, count: int) -> None:
+        def part(index: Word, then: Epilogue, count: int) -> None:
             start = index * steps
             moved = tile.moved(a=4 * start, b=start * panels.step_bytes)
             self._call(moved, all_channels, then, steps=count)
@@ -121,7 +122,7 @@ class Products:
         product: Product,
         all_channels: int,
         epilogue: Epilogue,
-        row: Value | None = None,
+        row: Word | None = None,
         steps: int | None = None,
     ) -> None:
         """`row` is the place in the block of a product of one row. `steps` shortens the run."""
@@ -130,8 +131,8 @@ class Products:
         axes_of_one_output = len(self.axes) - (2 if row is None else 1)
         words: Words = {}
         for level, (axis, a_tap, b_tap) in enumerate(levels):
-            first: Value = 0
-            end: Value = self.axes[axis].kernel
+            first: Word = 0
+            end: Word = self.axes[axis].kernel
             if self.skips_padding and axis < axes_of_one_output and is_padded(self.axes[axis]):
                 first, end = taps_inside(self.s, self.axes[axis], frame.origin[axis])
             a, b = a + first * a_tap, b + first * b_tap

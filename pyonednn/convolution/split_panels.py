@@ -11,14 +11,14 @@ from functools import cached_property
 from typing import TypeVar
 
 from pyonednn._native import SplitPairsConf, SplitRun
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution.panels import Panels
+from pyonednn.integers import round_up
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
-from pyonednn.planning.blocking import CACHE_LINE
 from pyonednn.planning.epilogue import Accumulate, Epilogue
-from pyonednn.planning.tiling import round_up
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 # A step of bytes takes 3 instructions, and so does its second pass; widened, it takes 4.
 _BREAK_EVEN = 1 / 3
@@ -47,17 +47,17 @@ class SplitPanels(Panels):
     def all_runs(self) -> int:
         return self.groups * self.panels * self.runs
 
-    def counts(self, packed: Value) -> View:
+    def counts(self, packed: Word) -> View:
         """How many second passes each run has."""
         return View(packed + self._run.count_offset, "s32", (self.run_bytes,))
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         super().pack(s, isa, plain, packed)
         conf = SplitPairsConf(Isa.sse41.features, self._run)
         with s.loop(self.groups * self.panels, parallel=True) as panel:
             s.call(conf, weights=packed + panel * self.panel_bytes, runs=self.runs)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         joined = View.scratch(s, "joined", "s8", (self.size,))
         elementwise.copy(s, isa, (self.size,), joined._replace(address=packed), joined)
         with s.loop(self.all_runs, parallel=True) as index:
@@ -95,11 +95,11 @@ class SplitOrWidePanels(Panels):
     def __str__(self) -> str:
         return f"{self._wide}, or of split s8"
 
-    def _margin(self, packed: Value) -> View:
+    def _margin(self, packed: Word) -> View:
         """The second passes that would break even, less those there are. Split if positive."""
         return View(packed + self.size - CACHE_LINE, "s32", (0,))
 
-    def forms(self, s: ScheduleBuilder, packed: Value) -> Iterator[Panels]:
+    def forms(self, s: ScheduleBuilder, packed: Word) -> Iterator[Panels]:
         s.note(
             "packing chooses the weights' form: split s8, or s16 if too many pairs need splitting"
         )
@@ -109,7 +109,7 @@ class SplitOrWidePanels(Panels):
         with s.loop(1 - is_split):
             yield self._wide
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         split, margin = self._split, self._margin(packed)
         split.pack(s, isa, plain, packed)
         rest = View(packed + split.size, "s32", ())
@@ -122,6 +122,6 @@ class SplitOrWidePanels(Panels):
         with s.loop(1 - s.read(margin.address, 0, 1)):
             self._wide.pack(s, isa, plain, packed)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         for form in self.forms(s, packed):
             form.unpack(s, isa, packed, plain)

@@ -10,7 +10,7 @@ from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.packing import Packing
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,15 @@ class Matrices(Packing):
         return (1 << (rank - 1),)
 
     @contextmanager
-    def each(self, s: ScheduleBuilder, packed: Value) -> Iterator[tuple[tuple[Value, ...], Value]]:
+    def each(self, s: ScheduleBuilder, packed: Word) -> Iterator[tuple[tuple[Word, ...], Word]]:
         """Loops over the matrices, giving each one's first index and the address of its panels."""
         with s.loops(*self.batch) as indices:
-            flat: Value = 0
+            flat: Word = 0
             for index, dim in zip(indices, self.batch, strict=True):
                 flat = flat * dim + index
             yield (*indices, 0, 0), packed + flat * self.panels.size
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         if any(plain.blocks[:-2]):
             dims = (*self.batch, self.panels.inputs, self.panels.outputs)
             blocked, plain = plain, View.scratch(s, "unblocked_weights", plain.dtype, dims)
@@ -54,7 +54,7 @@ class Matrices(Packing):
         with self.each(s, packed) as (origin, panels):
             self.panels.pack(s, isa, self._as_filters(plain.at(origin)), panels)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         with self.each(s, packed) as (origin, panels):
             self.panels.unpack(s, isa, panels, self._as_filters(plain.at(origin)))
 

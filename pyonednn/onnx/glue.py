@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pyonednn.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.integers import ceil_div
 from pyonednn.onnx.graph import F32, U8, Array, Node
 from pyonednn.onnx.messages import element_type
 from pyonednn.onnx.windows import max_pool_indices
@@ -84,7 +85,7 @@ def _slice(
 def _split(x: Array, sizes: Array | None, *, num_outputs: int, axis: int = 0) -> list[Array]:
     total = x.shape[axis]
     if sizes is None:
-        return np.split(x, [-(-total // num_outputs) * i for i in range(1, num_outputs)], axis)
+        return np.split(x, [ceil_div(total, num_outputs) * i for i in range(1, num_outputs)], axis)
     parts = _integers(sizes)
     if len(parts) != num_outputs or sum(parts) != total or min(parts) < 0:
         raise invalid("split", parts, f"{num_outputs} sizes that add up to {total}")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyonednn.buffers import CACHE_LINE
+from pyonednn.integers import round_up
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import Array, Combine, Graph, Node, TensorType, Value
 
@@ -194,7 +195,7 @@ def _pack(buffers: list[_Buffer]) -> int:
     """Puts each, largest first, in the lowest gap that is free while it lives. Returns the size."""
     placed: list[tuple[int, int, _Buffer]] = []
     for buffer in sorted(buffers, key=lambda buffer: -buffer.model.nbytes):
-        size = -(-buffer.model.nbytes // CACHE_LINE) * CACHE_LINE
+        size = round_up(buffer.model.nbytes, CACHE_LINE)
         for start, end in sorted(
             (start, end)
             for start, end, other in placed

@@ -11,6 +11,7 @@ import numpy as np
 
 from pyonednn.errors import InvalidArguments, invalid
 from pyonednn.geometry import per_axis
+from pyonednn.integers import ceil_div
 from pyonednn.onnx.graph import F32, Array, Shape
 
 
@@ -66,7 +67,7 @@ class Window:
     ) -> Slide:
         extent = (kernel - 1) * dilation + 1
         if self.auto_pad in ("SAME_UPPER", "SAME_LOWER"):
-            total = max((-(-size // stride) - 1) * stride + extent - size, 0)
+            total = max((ceil_div(size, stride) - 1) * stride + extent - size, 0)
             before = (total + (self.auto_pad == "SAME_LOWER")) // 2
             after = total - before
         elif self.auto_pad == "VALID":
@@ -74,7 +75,7 @@ class Window:
         elif self.auto_pad not in ("NOTSET", ""):
             raise invalid("auto_pad", self.auto_pad, "NOTSET, VALID, SAME_UPPER or SAME_LOWER")
         room = before + size + after - extent
-        output = (-(-room // stride) if self.ceil_mode else room // stride) + 1
+        output = (ceil_div(room, stride) if self.ceil_mode else room // stride) + 1
         if self.ceil_mode and (output - 1) * stride >= before + size:
             output -= 1  # No window may start in the padding behind the input.
         if output < 1:

@@ -11,7 +11,7 @@ from pyonednn.planning import elementwise, planar
 from pyonednn.planning.blocking import Block
 from pyonednn.planning.layer import Layer
 from pyonednn.planning.view import ELEMENT_SIZES, Frame, View, Words
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 # The pad kernel stores whole vectors, and a dot product may read a lane past its last channel.
 SLACK = 64
@@ -42,14 +42,14 @@ class Window(NamedTuple):
 class Taps(NamedTuple):
     """Where a kernel reads a block's source. Strides are in bytes."""
 
-    address: Value
+    address: Word
     row: int
     pixel: int
     strides: tuple[int, ...]
     """From tap to tap, on each axis."""
 
     @staticmethod
-    def in_place(layer: Layer, origin: Sequence[Value], channel: Value) -> "Taps":
+    def in_place(layer: Layer, origin: Sequence[Word], channel: Word) -> "Taps":
         """For a layer without padding."""
         corner = [index * axis.stride for index, axis in zip(origin, layer.axes, strict=True)]
         strides = list(zip(layer.axes, layer.src.strides, strict=False))
@@ -107,7 +107,7 @@ class Band:
         self.pixels = band_pixels(axes, rows, pixels)
         self.nbytes = self.pixels * pixel_bytes
 
-    def taps(self, address: Value) -> Taps:
+    def taps(self, address: Word) -> Taps:
         *_, rows, columns = self._windows
         entries = [*[0] * (len(self._axes) - 2), self._row_bytes, self.pixel_bytes]
         strides = [
@@ -127,12 +127,12 @@ class Band:
         self,
         s: ScheduleBuilder,
         isa: Isa,
-        address: Value,
+        address: Word,
         src: View,
         frame: Frame,
         conversion: Conversion,
-        rows: Value,
-        channels: Value,
+        rows: Word,
+        channels: Word,
         channel_runs: list[int],
     ) -> None:
         """Pads `channels` channels for the `rows` rows of outputs at `frame`."""
@@ -203,13 +203,13 @@ def is_padded(axis: Axis) -> bool:
 
 
 def _inside(
-    s: ScheduleBuilder, axis: Axis, start: Value, step: int, length: Value
-) -> tuple[Value, Value]:
+    s: ScheduleBuilder, axis: Axis, start: Word, step: int, length: Word
+) -> tuple[Word, Word]:
     """Which of `length` entries, `step` apart from `start` on, lie in the source."""
     first = s.clamp(step - 1 - start, 0, length, step) if axis.pad_left else 0
     return first, s.clamp(axis.input + step - 1 - start, first, length, step)
 
 
-def taps_inside(s: ScheduleBuilder, axis: Axis, output: Value) -> tuple[Value, Value]:
+def taps_inside(s: ScheduleBuilder, axis: Axis, output: Word) -> tuple[Word, Word]:
     """The range of one output's taps that are not in padding."""
     return _inside(s, axis, output * axis.stride - axis.pad_left, axis.dilation, axis.kernel)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from pyonednn.engine import Engine
 from pyonednn.geometry import Axis
-from pyonednn.planning.tiling import ceil_div, even_size
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.integers import ceil_div
+from pyonednn.planning.tiling import even_size
+from pyonednn.schedule import ScheduleBuilder, Word
 
-CACHE_LINE = 64
 CALL_CYCLES = 120
 FORK_CYCLES = 2500  # To start and join the other threads.
 
@@ -38,11 +38,11 @@ class Estimate(NamedTuple):
 class Task(NamedTuple):
     """A block as the schedule runs: its first output on each axis, and what is left of its size."""
 
-    origin: tuple[Value, ...]
-    channel: Value
-    rows: Value
-    pixels: Value
-    channels: Value
+    origin: tuple[Word, ...]
+    channel: Word
+    rows: Word
+    pixels: Word
+    channels: Word
 
 
 class Blocking(NamedTuple):

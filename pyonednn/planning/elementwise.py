@@ -10,16 +10,17 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from pyonednn._native import EPILOGUE_REGISTERS, ElementwiseConf
+from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import walk
 from pyonednn.planning.boxes import Box, boxes
 from pyonednn.planning.boxes import nestable as nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
-from pyonednn.planning.tiling import ceil_div, even_size
+from pyonednn.planning.tiling import even_size
 from pyonednn.planning.transpose import GRANULE, transpose
 from pyonednn.planning.view import View
 from pyonednn.planning.walk import CHANNEL, PIXEL, ROW, TASK_ELEMENTS, Tile
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _TASKS_PER_THREAD = 4
 _USUAL_LAST_CACHE = 1 << 25
@@ -150,7 +151,7 @@ class _Planner(NamedTuple):
         epilogue: Epilogue,
         tile: Tile,
         block: Sequence[int],
-        counts: Sequence[Value],
+        counts: Sequence[Word],
     ) -> None:
         gathers = bool(box.gathered(CHANNEL))
         access = walk.access(box, 2, block, tile, self.isa.lanes, self.cache)
@@ -231,7 +232,7 @@ def _block_in_scratch(s: ScheduleBuilder, view: View, block: Sequence[int]) -> V
 @contextmanager
 def _tasks(
     s: ScheduleBuilder, extents: Sequence[int], block: Sequence[int], parallel: bool
-) -> Iterator[tuple[list[Value], list[Value]]]:
+) -> Iterator[tuple[list[Word], list[Word]]]:
     """Each task's origin on every axis, and its rows, pixels and channels."""
     sizes = [*[1] * (len(extents) - len(block)), *block]
     parallel &= math.prod(extents) > TASK_ELEMENTS

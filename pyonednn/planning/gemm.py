@@ -4,8 +4,9 @@ import functools
 from typing import NamedTuple
 
 from pyonednn._native import EPILOGUE_REGISTERS, TilingConf
+from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
-from pyonednn.planning.tiling import ceil_div, even_size, runs
+from pyonednn.planning.tiling import even_size, runs
 
 _MOST_PIXELS = 14
 _MOST_VECTORS = 8

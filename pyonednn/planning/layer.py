@@ -10,7 +10,7 @@ from pyonednn.memory import MemoryDesc
 from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.staging import staged
 from pyonednn.planning.view import Frame, View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 
 class Layer(NamedTuple):
@@ -23,7 +23,7 @@ class Layer(NamedTuple):
     src: View
     epilogue: Epilogue
 
-    def frame(self, origin: Sequence[Value], channel: Value, lanes: int) -> Frame:
+    def frame(self, origin: Sequence[Word], channel: Word, lanes: int) -> Frame:
         rank = len(self.axes)
         return Frame((*origin, channel), rank - 2, rank - 1, rank, lanes)
 

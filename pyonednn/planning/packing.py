@@ -9,7 +9,7 @@ from pyonednn.isa import Isa
 from pyonednn.layouts import PackedLayout
 from pyonednn.memory import Memory, MemoryDesc
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,11 +19,11 @@ class Packing(PackedLayout):
     """Packing needs no particular ISA, so any engine can prepare weights for any other."""
 
     @abstractmethod
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         """Writes all `size` bytes at `packed`. `plain` has the axes of the weights' desc."""
 
     @abstractmethod
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         """Recovers what `pack` was given."""
 
     @property
@@ -43,9 +43,7 @@ class Packing(PackedLayout):
 
         return reorder(memory, MemoryDesc(memory.desc.dims, memory.desc.dtype)).numpy()
 
-    def provide(
-        self, s: ScheduleBuilder, isa: Isa, weights: MemoryDesc
-    ) -> tuple[MemoryDesc, Value]:
+    def provide(self, s: ScheduleBuilder, isa: Isa, weights: MemoryDesc) -> tuple[MemoryDesc, Word]:
         """The weights' resolved desc, and where a kernel finds them in this layout."""
         given = s.buffer("weights")
         if weights.is_any or weights.packed == self:

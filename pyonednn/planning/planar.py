@@ -12,7 +12,7 @@ from pyonednn.planning.blocking import Block, Task
 from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.transpose import transpose
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _FEWEST_CHANNELS = 8  # Gathering fewer is as quick.
 _LONGEST_STEP = 4
@@ -40,8 +40,8 @@ def turned_source(
     isa: Isa,
     src: View,
     extents: Block,
-    first: tuple[Value, Value],
-    counts: tuple[Value, Value, Value],
+    first: tuple[Word, Word],
+    counts: tuple[Word, Word, Word],
 ) -> View:
     """Stands in for a block of `src`, of which `counts` from row and pixel `first` on are read."""
     step = pixel_step(src, extents.channels)

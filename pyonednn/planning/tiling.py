@@ -1,12 +1,6 @@
 """Arithmetic for cutting an extent into blocks and tiles."""
 
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, multiple: int) -> int:
-    return ceil_div(a, multiple) * multiple
+from pyonednn.integers import ceil_div, round_up
 
 
 def even_size(extent: int, most: int, multiple: int = 1) -> int:

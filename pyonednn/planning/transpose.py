@@ -7,7 +7,7 @@ from pyonednn.buffers import CACHE_LINE
 from pyonednn.isa import Isa
 from pyonednn.planning.tiling import runs
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 GRANULE = 64
 """Blocks are cut at multiples of this many elements, which every tile's sides divide."""
@@ -24,7 +24,7 @@ def transpose(
     s: ScheduleBuilder,
     isa: Isa,
     extents: Sequence[int],
-    counts: Sequence[Value],
+    counts: Sequence[Word],
     src: View,
     dst: View,
     ragged: bool = False,

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from pyonednn._native import OperandConf
 from pyonednn.memory import MemoryDesc
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 ELEMENT_SIZES = {"f32": 4, "s32": 4, "bf16": 2, "f16": 2, "s16": 2, "s8": 1, "u8": 1}
 
-Words = dict[str, Value]
+Words = dict[str, Word]
 Blocks = tuple[tuple[int, int], ...]
 """The (extent, stride) of a blocked axis's inner factors, outermost first."""
 
@@ -21,7 +21,7 @@ Blocks = tuple[tuple[int, int], ...]
 class Frame(NamedTuple):
     """Where a kernel call starts in a tensor, and which axes it walks. None is no axis."""
 
-    origin: Sequence[Value]
+    origin: Sequence[Word]
     row: int | None
     pixel: int | None
     channel: int | None
@@ -32,7 +32,7 @@ class Frame(NamedTuple):
 class View(NamedTuple):
     """An address and strides in bytes. It has no dims of its own: a stride of 0 broadcasts."""
 
-    address: Value
+    address: Word
     dtype: str
     strides: tuple[int, ...]
     """For a blocked axis, from one whole block to the next."""
@@ -40,7 +40,7 @@ class View(NamedTuple):
     """Empty if no axis is blocked."""
 
     @staticmethod
-    def of(address: Value, desc: MemoryDesc) -> View:
+    def of(address: Word, desc: MemoryDesc) -> View:
         size = desc.dtype.size
         strides, blocks = [], []
         for dim, ((_, stride), *inner) in zip(desc.dims, desc.factors, strict=True):
@@ -49,7 +49,7 @@ class View(NamedTuple):
         return View(address, desc.dtype, tuple(strides), tuple(blocks) if any(blocks) else ())
 
     @staticmethod
-    def dense(address: Value, dtype: str, dims: Sequence[int]) -> View:
+    def dense(address: Word, dtype: str, dims: Sequence[int]) -> View:
         """Row-major."""
         size = ELEMENT_SIZES[dtype]
         strides = [size * math.prod(dims[i + 1 :]) * (dim > 1) for i, dim in enumerate(dims)]
@@ -83,7 +83,7 @@ class View(NamedTuple):
         blocks = tuple([() if axis is None else self.blocks_of(axis) for axis in axes])
         return View(self.address, self.dtype, strides, blocks if any(blocks) else ())
 
-    def at(self, origin: Sequence[Value]) -> View:
+    def at(self, origin: Sequence[Word]) -> View:
         """Moves the origin, along axes that are not blocked."""
         address = self.address
         for index, stride in zip(origin, self.strides, strict=True):

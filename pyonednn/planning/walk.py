@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyonednn._native import TilingConf
+from pyonednn.integers import ceil_div
 from pyonednn.planning.boxes import Box
-from pyonednn.planning.tiling import ceil_div, runs
+from pyonednn.planning.tiling import runs
 from pyonednn.planning.view import Frame, View, Words
-from pyonednn.schedule import Value
+from pyonednn.schedule import Word
 
 ROW, PIXEL, CHANNEL = -3, -2, -1
 
@@ -69,7 +70,7 @@ def flowing(view: View, access: str) -> View:
     return view._replace(strides=(0,) * (len(view.strides) - 1) + (view.size,))
 
 
-def frame(box: Box, counts: Sequence[Value]) -> tuple[Frame, Words]:
+def frame(box: Box, counts: Sequence[Word]) -> tuple[Frame, Words]:
     """For a call on `counts` rows, pixels and channels. An axis of one costs its tiles nothing."""
     rows, pixels, channels = counts
     row, pixel = None if rows == 1 else ROW, None if pixels == 1 else PIXEL

@@ -8,9 +8,10 @@ from pyonednn import primitive, reference
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
-from pyonednn.errors import invalid, parse_choice
+from pyonednn.errors import invalid
 from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
+from pyonednn.parsing import parse_choice
 from pyonednn.planning.attributes import output_epilogue
 from pyonednn.planning.epilogue import Combine
 from pyonednn.pointwise.pipeline import Source, transform

@@ -43,6 +43,6 @@ class PoolingForward(primitive.Primitive):
             engine: Engine | None = None,
         ) -> None:
             attr = primitive.checked_attr(attr)
-            geometry = (kernel, strides, dilates, padding_l, padding_r)
-            problem = PoolingProblem.of(src, dst, geometry, algorithm, attr)
+            geometry = (strides, dilates, padding_l, padding_r)
+            problem = PoolingProblem.of(src, dst, kernel, geometry, algorithm, attr)
             super().__init__(problem, (POOLING,), attr, engine, problem.algorithm)

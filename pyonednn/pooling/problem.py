@@ -8,9 +8,10 @@ from typing import Any
 from pyonednn import reference
 from pyonednn.arguments import Argument, Tensor, attr_arguments
 from pyonednn.attributes import PrimitiveAttr
-from pyonednn.errors import Choice, InvalidArguments, invalid, parse_choice
-from pyonednn.geometry import Axis, PerAxis, resolve_axes
+from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.geometry import Axis, Geometry, PerAxis, geometry_keywords, resolve_axes
 from pyonednn.memory import MAX_DIM, MemoryDesc
+from pyonednn.parsing import Choice, parse_choice
 from pyonednn.tensor_checks import check_desc, check_zero_points, output_desc
 
 
@@ -48,15 +49,15 @@ class PoolingProblem:
     def of(
         src: MemoryDesc,
         dst: object,
-        geometry: tuple[PerAxis, PerAxis, PerAxis, PerAxis, PerAxis | None],
+        kernel: PerAxis,
+        geometry: Geometry,
         algorithm: str,
         attr: PrimitiveAttr,
     ) -> "PoolingProblem":
-        """`geometry` is the kernel, the strides, the dilates and both paddings."""
         src = check_desc("src", src, any_is="axb")
         if not 3 <= src.ndim <= 5:
             raise invalid("src's dims", src.dims, "(N, C) and 1 to 3 spatial dims")
-        axes = resolve_axes(src.dims[2:], *geometry, pooling=True)
+        axes = resolve_axes(src.dims[2:], kernel, *geometry, pooling=True)
         dims = (*src.dims[:2], *(axis.output for axis in axes))
         problem = PoolingProblem(
             src,
@@ -65,7 +66,7 @@ class PoolingProblem:
             parse_choice("algorithm", algorithm, PoolingAlgorithm),
         )
         if problem.volume > MAX_DIM:
-            raise invalid("kernel", geometry[0], "fewer than 2**31 taps in all")
+            raise invalid("kernel", kernel, "fewer than 2**31 taps in all")
         excludes_padding = problem.algorithm is PoolingAlgorithm.avg_exclude_padding
         if excludes_padding and any(map(may_miss_input, axes)):
             raise InvalidArguments(
@@ -95,11 +96,8 @@ class PoolingProblem:
         return reference.pooling(
             algorithm=self.algorithm,
             kernel=[axis.kernel for axis in self.axes],
-            strides=[axis.stride for axis in self.axes],
-            dilates=[axis.dilation - 1 for axis in self.axes],
-            padding_l=[axis.pad_left for axis in self.axes],
-            padding_r=[max(axis.pad_right, 1 - axis.stride) for axis in self.axes],
             dtype=self.dst.dtype,
             attr=attr,
+            **geometry_keywords(self.axes),
             **arguments,
         )

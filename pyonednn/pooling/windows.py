@@ -8,20 +8,22 @@ import numpy as np
 
 from pyonednn._native import PoolingConf, TilingConf
 from pyonednn.attributes import PrimitiveAttr
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.data_types import DataType
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
 from pyonednn.geometry import Axis
+from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import attributes
 from pyonednn.planning.band import is_padded, taps_inside
-from pyonednn.planning.blocking import CACHE_LINE, CALL_CYCLES, Block, Estimate, choose_blocking
+from pyonednn.planning.blocking import CALL_CYCLES, Block, Estimate, choose_blocking
 from pyonednn.planning.epilogue import Combine
 from pyonednn.planning.layer import Layer, flattened, open_layer
-from pyonednn.planning.tiling import ceil_div, runs
+from pyonednn.planning.tiling import runs
 from pyonednn.planning.view import View, Words
 from pyonednn.pooling.problem import PoolingAlgorithm, PoolingProblem, may_miss_input
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _TILE_VECTORS = 8  # Enough to hide the latency of an addition.
 _GATHERED_TILE_VECTORS = 2
@@ -31,7 +33,7 @@ _FOLDS = {
     PoolingAlgorithm.avg_exclude_padding: "mean",
 }
 
-_Taps = Sequence[tuple[Value, int]]
+_Taps = Sequence[tuple[Word, int]]
 """The count and the stride of each loop over taps."""
 
 
@@ -88,7 +90,7 @@ class _Pooling:
             sizes = {"rows": rows, "pixels": pixels, "channels": task.channels}
             self._pool((*task.origin[:-2], row, pixel), task.channel, sizes)
 
-    def _pool(self, origin: Sequence[Value], channel: Value, sizes: Words) -> None:
+    def _pool(self, origin: Sequence[Word], channel: Word, sizes: Words) -> None:
         """Outputs whose windows all have the same taps inside src."""
         s, src = self.s, self.layer.src
         address, steps, taps = src.address, [], []
@@ -102,7 +104,7 @@ class _Pooling:
         if not (self.fold == "max" and any(map(may_miss_input, self.layer.axes))):
             self._call(windows, taps, origin, channel, sizes)
             return
-        fewest: Value = 1
+        fewest: Word = 1
         for count, _ in taps:
             fewest = s.min(fewest, count)
         with s.when(fewest):
@@ -116,7 +118,7 @@ class _Pooling:
         return View(self.s.constant(data), dtype, (0,) * rank)
 
     def _call(
-        self, windows: View, taps: _Taps, origin: Sequence[Value], channel: Value, sizes: Words
+        self, windows: View, taps: _Taps, origin: Sequence[Word], channel: Word, sizes: Words
     ) -> None:
         frame = self.layer.frame(origin, channel, self.isa.lanes)
         *outer, row, pixel, channel_stride = windows.strides
@@ -147,8 +149,8 @@ def _stores_bytes_unchanged(layer: Layer) -> bool:
 
 @contextmanager
 def _alike_outputs(
-    s: ScheduleBuilder, axis: Axis, start: Value, count: Value
-) -> Iterator[tuple[Value, Value]]:
+    s: ScheduleBuilder, axis: Axis, start: Word, count: Word
+) -> Iterator[tuple[Word, Word]]:
     """Loops over runs of outputs, as (first, count): one for whole windows, one for each other."""
     if not is_padded(axis):
         yield start, count
@@ -158,7 +160,7 @@ def _alike_outputs(
     before = s.clamp(first_whole - start, 0, count)
     joined = s.clamp(s.min(end_of_whole - start, count) - before - 1, 0)
 
-    def boundary(run: Value) -> Value:
+    def boundary(run: Word) -> Word:
         return start + run + s.clamp((run - before) * axis.output, 0, joined)
 
     with s.loop(count - joined) as run:

@@ -9,17 +9,17 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from pyonednn._native import PreluBackwardConf, StoreConf
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.engine import Engine
+from pyonednn.integers import ceil_div, round_up
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import elementwise, walk
 from pyonednn.planning.boxes import Box, boxes, nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.staging import staged
-from pyonednn.planning.tiling import ceil_div, round_up
 from pyonednn.planning.view import View
 from pyonednn.planning.walk import CHANNEL, PIXEL, ROW, TASK_ELEMENTS, Tile
-from pyonednn.schedule import ScheduleBuilder, Value
-from pyonednn.scratchpad import aligned
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _MOST_TASKS = 256
 _ENOUGH_TASKS = 16
@@ -86,7 +86,7 @@ def _plan_sums(
     order = "".join("abcdefghijkl"[axis] for axis in src.format.order if weights_dims[axis] == 1)
     order += "".join("abcdefghijkl"[axis] for axis in src.format.order if weights_dims[axis] != 1)
     one = MemoryDesc(weights_dims, "f32", order)
-    stride = aligned(one.size)
+    stride = round_up(one.size, CACHE_LINE)
     most = max(1, _PARTIAL_BYTES // max(stride, 1))
     unplaced = views._replace(diff_weights=View.of(0, one))
     cuts = [_cut(box, isa.lanes, most) for box in boxes(src.dims, unplaced)]
@@ -139,8 +139,8 @@ def _run(s: ScheduleBuilder, engine: Engine, cut: _Cut, partial_bytes: int) -> N
     block = [size if a == axis else extent for a, extent in enumerate(box.extents)]
     access = walk.access(box, 3, block, tile, isa.lanes, engine.cpu.l3)
     with s.loop(cut.tasks, parallel=True) as task:
-        start: list[Value] = [task * size if a == axis else 0 for a in range(len(box.extents))]
-        counts: list[Value] = list(block)
+        start: list[Word] = [task * size if a == axis else 0 for a in range(len(box.extents))]
+        counts: list[Word] = list(block)
         if box.extents[axis] % size:
             counts[axis] = s.min(size, box.extents[axis] - start[axis])
         with ExitStack() as nest:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pyonednn.data_types import DataType
-from pyonednn.errors import parse_choice
+from pyonednn.parsing import parse_choice
 from pyonednn.post_ops import BinaryAlgorithm, Eltwise
 from pyonednn.reference.functions import apply_binary, apply_eltwise, minimum
 from pyonednn.reference.output import Attributes, Output

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from pyonednn.attributes import RoundMode
 from pyonednn.data_types import DataType
-from pyonednn.errors import S32_MIN, invalid
+from pyonednn.errors import invalid
 from pyonednn.memory import Memory, as_array
+from pyonednn.parsing import S32_MIN
 
 Array = NDArray[Any]
 Dims = tuple[int, ...]

@@ -68,8 +68,8 @@ def test_the_rough_comparison_tells_noise_from_other_values():
 def test_the_checked_results_seldom_saturate(scales):
     (job,) = read_jobs(["--dt=u8:s8:s8", f"--attr-scales={scales}", "ic256oc32ih5kh3"])
     pd = trial.create(job.case, dnn.Engine()).pd
-    values = data.values_for(job.case, pd._choice.signature, checking=True)
-    result = pd._problem.run_reference(pd.attr, **trial._keywords(pd._choice.signature, values))
+    values = data.values_for(job.case, pd._selection.signature, checking=True)
+    result = pd._problem.run_reference(pd.attr, **trial._keywords(pd._selection.signature, values))
     assert np.isin(result, (-128, 127)).mean() < 0.25
     assert len(np.unique(result)) > 100
 

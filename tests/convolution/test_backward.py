@@ -193,7 +193,7 @@ def test_a_sum_that_threads_share_is_the_same_at_every_run(threads):
 
 def test_scratch_does_not_grow_with_the_batch_or_the_image():
     def scratch(dims):
-        return weights_descriptor(dims, threads=2)._choice.plan.schedule.scratchpad.size
+        return weights_descriptor(dims, threads=2)._selection.plan.schedule.scratchpad.size
 
     assert scratch((4096, 256, 512, 512)) == scratch((64, 256, 64, 64)) < 2**22
 

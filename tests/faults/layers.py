@@ -19,4 +19,4 @@ def layer(descriptor, types="u8:s8:s32", layout="axb", **more):
 
 def code_bytes(pd):
     """Generates all of its kernels, which needs no CPU that can run them."""
-    return sum(len(kernel.generate()) for kernel in pd._choice.plan.schedule.kernels)
+    return sum(len(kernel.generate()) for kernel in pd._selection.plan.schedule.kernels)

@@ -218,7 +218,7 @@ def test_huge_strides_dilations_and_paddings(kind, axes, channels, layout, types
         make, reference = dnn.PoolingForward, dnn.reference.pooling
         request |= {"algorithm": kind, "kernel": kernel}
     pd = make.PrimitiveDesc(**descs, **request, engine=engine)
-    assert pd._choice.plan.schedule.scratchpad.size < 4 << 20
+    assert pd._selection.plan.schedule.scratchpad.size < 4 << 20
     arguments = primitives.arguments_for(pd)
     inputs = {name: arguments[name].numpy() for name in descs if name != "dst"}
     expected, call = reference(**inputs, **request, dtype="f32"), make(pd).bind(**arguments)

@@ -34,7 +34,7 @@ def test_a_cap_only_lowers(isa):
 
 def test_refusals_say_why():
     engine = Engine._with(Cpu(Isa.avx512_core_fp16.features), None, "avx512_core_vnni")
-    assert engine.allows("avx2")
+    assert engine.why_not("avx2") is None
     assert engine.why_not("avx2_vnni") == "max_isa=avx512_core_vnni excludes avx2_vnni"
     assert engine.why_not("avx512_core_amx") == "the CPU lacks avx512_core_amx"
 

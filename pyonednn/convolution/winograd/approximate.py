@@ -17,7 +17,7 @@ from pyonednn.planning import elementwise
 from pyonednn.planning.band import Conversion
 from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _F2 = Transforms(
     source=((1, 0, -1, 0), (0, 1, 1, 0), (0, -1, 1, 0), (0, 1, 0, -1)),
@@ -65,7 +65,7 @@ class ApproximateWeights(Planes):
         source = "s8" if self.signed_source else "u8"
         return f"8-bit Winograd planes of {self.lanes}x{self.depth} {self.dtype}, for {source} src"
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         taps = self._taps(packed + self._taps_offset, "s8")
         self._spread_taps(s, isa, plain, taps)
         count = _F2.positions * self._plane_elements
@@ -84,7 +84,7 @@ class ApproximateWeights(Planes):
         if not self.signed_source:
             elementwise.clear(s, isa, sums.at((0, _SUM_POSITION, 0, 0, 0)), lanes)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         self._convert(s, isa, self._taps(packed + self._taps_offset, "s8"), Epilogue(plain))
 
     def arithmetic(
@@ -93,7 +93,7 @@ class ApproximateWeights(Planes):
         isa: Isa,
         problem: ConvolutionProblem,
         attr: PrimitiveAttr,
-        weights: Value,
+        weights: Word,
     ) -> Arithmetic:
         dtype = "s16" if self.dot == "s16" else "u8"
         offset = View.constant(s, "s32", -128, 1)._replace(dtype=dtype)

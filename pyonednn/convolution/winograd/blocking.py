@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution.problem import ConvolutionProblem
 from pyonednn.convolution.winograd.planes import Planes
 from pyonednn.engine import Engine
+from pyonednn.integers import ceil_div, round_up
 from pyonednn.isa import Isa
-from pyonednn.planning.blocking import CACHE_LINE, CALL_CYCLES, FORK_CYCLES
+from pyonednn.planning.blocking import CALL_CYCLES, FORK_CYCLES
 from pyonednn.planning.gemm import GemmTile, choose_tile, is_fused
-from pyonednn.planning.tiling import ceil_div, even_size, round_up
+from pyonednn.planning.tiling import even_size
 
 RUN_VECTORS = 4
 """The vectors of channels that the epilogue takes together: as bytes, they fill a register."""

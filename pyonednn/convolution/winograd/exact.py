@@ -13,13 +13,13 @@ from pyonednn.attributes import PrimitiveAttr
 from pyonednn.convolution import setup
 from pyonednn.convolution.problem import ConvolutionProblem
 from pyonednn.convolution.winograd.planes import Arithmetic, Planes, Transforms
+from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.band import Conversion
 from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
-from pyonednn.planning.tiling import ceil_div
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 _F4 = Transforms(
     source=(
@@ -82,18 +82,18 @@ class ExactWeights(Planes):
         parts = f", in {self.parts} parts" if self.parts > 1 else ""
         return f"Winograd planes of {self.lanes}x2 s16{parts}"
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Value) -> None:
+    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         self._spread_taps(s, isa, plain, self._taps(packed, "s16"))
         self._sum_taps(s, isa, packed)
         self._transform(s, isa, _F4.weights, packed, packed)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Value, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         taps = s.scratch("taps", 9 * self.plane_bytes)
         self._transform(s, isa, _UNDO_WEIGHTS, packed, taps)
         scale = Combine("mul", View.constant(s, "f32", 1 / 64, 4))
         self._convert(s, isa, self._taps(taps, "s16"), Epilogue(plain, (scale,)))
 
-    def _sum_taps(self, s: ScheduleBuilder, isa: Isa, packed: Value) -> None:
+    def _sum_taps(self, s: ScheduleBuilder, isa: Isa, packed: Word) -> None:
         lanes, taps = self.panels * self.lanes, self._by_panel(packed)
         minus_one = View.constant(s, "s32", -1, 5)
         sums = self._totals(packed + self.trailer, "s32")
@@ -117,9 +117,9 @@ class ExactWeights(Planes):
         isa: Isa,
         problem: ConvolutionProblem,
         attr: PrimitiveAttr,
-        weights: Value,
+        weights: Word,
     ) -> Arithmetic:
-        in_parts: Value = 0
+        in_parts: Word = 0
         if self.parts > 1:
             safe = _safe_magnitude(attr)
             in_parts = s.read(weights + self._magnitude_offset, safe, safe + 1) - safe

@@ -11,16 +11,16 @@ from typing import ClassVar, NamedTuple
 
 from pyonednn._native import WinogradSrcConf
 from pyonednn.attributes import PrimitiveAttr
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution.problem import ConvolutionProblem
+from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.band import Conversion
-from pyonednn.planning.blocking import CACHE_LINE
 from pyonednn.planning.epilogue import Epilogue, Step
 from pyonednn.planning.packing import Packing
-from pyonednn.planning.tiling import ceil_div
 from pyonednn.planning.view import ELEMENT_SIZES, View, Words
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 Matrix = Sequence[Sequence[int]]
 
@@ -56,7 +56,7 @@ class Arithmetic(NamedTuple):
 
     conversion: Conversion
     source: WinogradSrcConf
-    in_parts: Value = 0
+    in_parts: Word = 0
     """1 if each part of the input channels needs a sum of its own, else 0."""
     start: View | None = None
     """What the GEMM adds, by position and output channel."""
@@ -69,7 +69,7 @@ def spread(nbytes: int) -> int:
     return (ceil_div(nbytes, CACHE_LINE) | 1) * CACHE_LINE
 
 
-def grid_words(name: str, address: Value, tile: int, row: int, column: int) -> Words:
+def grid_words(name: str, address: Word, tile: int, row: int, column: int) -> Words:
     """How a transform kernel finds its tiles. Strides are in bytes."""
     return {name: address, f"{name}_tile": tile, f"{name}_row": row, f"{name}_column": column}
 
@@ -136,7 +136,7 @@ class Planes(Packing):
         isa: Isa,
         problem: ConvolutionProblem,
         attr: PrimitiveAttr,
-        weights: Value,
+        weights: Word,
     ) -> Arithmetic:
         """Plans whatever must precede the stages."""
 
@@ -159,7 +159,7 @@ class Planes(Packing):
             src = dense
         elementwise.apply(s, isa, dims, src, epilogue._replace(dst=dst))
 
-    def _taps(self, address: Value, dtype: str) -> View:
+    def _taps(self, address: Word, dtype: str) -> View:
         """Nine planes of `dtype`, with the axes of the plain weights."""
         size = ELEMENT_SIZES[dtype]
         step, plane = self.lanes * self.depth * size, self._plane_elements * size
@@ -168,7 +168,7 @@ class Planes(Packing):
         return View(address, dtype, strides, blocks)
 
     def _transform(
-        self, s: ScheduleBuilder, isa: Isa, matrix: Matrix, source: Value, target: Value
+        self, s: ScheduleBuilder, isa: Isa, matrix: Matrix, source: Word, target: Word
     ) -> None:
         """From one grid of s16 planes to another, which may start at the same address."""
         plane, vector = 2 * self._plane_elements, 4 * isa.lanes
@@ -191,16 +191,16 @@ class Planes(Packing):
             epilogue = Epilogue(total, steps).map(lambda view: _in_panel(view, panel))
             elementwise.apply(s, isa, dims, _in_panel(weights, panel), epilogue, parallel=False)
 
-    def _by_panel(self, packed: Value) -> View:
+    def _by_panel(self, packed: Word) -> View:
         """With the axes that `_reduce` takes: panel, plane, step, depth and lane."""
         size = ELEMENT_SIZES[self.dtype]
         strides = (self.panel_bytes, self.plane_bytes, self.step_bytes, size, 4)
         return View(packed, self.dtype, strides)
 
-    def _totals(self, address: Value, dtype: str, plane: int = 0) -> View:
+    def _totals(self, address: Word, dtype: str, plane: int = 0) -> View:
         """One for each output channel, on the same axes."""
         return View(address, dtype, (self.step_bytes, plane, 0, 0, 4))
 
 
-def _in_panel(view: View, panel: Value) -> View:
+def _in_panel(view: View, panel: Word) -> View:
     return view.at((panel, 0, 0, 0, 0)).with_axes((1, 2, 3, 4))

@@ -9,31 +9,32 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from pyonednn._native import GEMM_UNROLL, GemmConf, WinogradDstConf
+from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution.winograd.blocking import RUN_VECTORS, Blocking
 from pyonednn.convolution.winograd.planes import Arithmetic, Planes, grid_words, spread
 from pyonednn.engine import Engine
+from pyonednn.integers import ceil_div, round_up
 from pyonednn.planning.band import SLACK, Band
-from pyonednn.planning.blocking import CACHE_LINE
 from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.layer import Layer
-from pyonednn.planning.tiling import ceil_div, even_size, round_up, runs
+from pyonednn.planning.tiling import even_size, runs
 from pyonednn.planning.view import Frame, View, Words
-from pyonednn.schedule import ScheduleBuilder, Value
+from pyonednn.schedule import ScheduleBuilder, Word
 
 
 class _Block(NamedTuple):
-    first: Value
-    tiles: Value
+    first: Word
+    tiles: Word
 
 
 class _Strip(NamedTuple):
     """The tiles of a block that lie in one row."""
 
-    origin: tuple[Value, Value, Value]
+    origin: tuple[Word, Word, Word]
     """Its first output's image, row and pixel."""
-    place: Value
+    place: Word
     """Its first tile's index in the block."""
-    tiles: Value
+    tiles: Word
 
 
 class Stages:
@@ -45,7 +46,7 @@ class Stages:
         engine: Engine,
         layer: Layer,
         planes: Planes,
-        weights: Value,
+        weights: Word,
         arithmetic: Arithmetic,
         blocking: Blocking,
     ) -> None:
@@ -87,7 +88,7 @@ class Stages:
                     self._transform_results(strip, channel, channels)
 
     @contextmanager
-    def _pieces(self, extent: int, size: int, parallel: bool) -> Iterator[tuple[Value, Value]]:
+    def _pieces(self, extent: int, size: int, parallel: bool) -> Iterator[tuple[Word, Word]]:
         """The start and the length of each."""
         with self.s.loop(ceil_div(extent, size), parallel) as index:
             yield index * size, self.s.min(size, extent - index * size) if extent % size else size
@@ -150,7 +151,7 @@ class Stages:
                 **grid_words("out", v, self.v_tile, span * self.v_position, self.v_position),
             )
 
-    def _multiply(self, block: _Block, channel: Value, channels: Value) -> None:
+    def _multiply(self, block: _Block, channel: Word, channels: Word) -> None:
         """One GEMM for each position and part. Parts that need no sum of their own are its taps."""
         s, planes = self.s, self.planes
         a_part, b_part = 4 * planes.steps, planes.steps * planes.step_bytes
@@ -182,7 +183,7 @@ class Stages:
             )
             s.call(conf, **words)
 
-    def _prefetch_words(self, position: Value, part: Value) -> Words:
+    def _prefetch_words(self, position: Word, part: Word) -> Words:
         """Each GEMM fetches the next position's weights, and the last one the next slice's."""
         planes, blocking, positions = self.planes, self.blocking, self.transforms.positions
         is_last = self.s.clamp(position, divisor=positions - 1)
@@ -196,7 +197,7 @@ class Stages:
             "prefetch_step": min(step, 2 * CACHE_LINE),  # The hardware fills gaps of one line.
         }
 
-    def _transform_results(self, strip: _Strip, channel: Value, channels: Value) -> None:
+    def _transform_results(self, strip: _Strip, channel: Word, channels: Word) -> None:
         s, layer, transforms = self.s, self.layer, self.transforms
         (_, row, pixel), (_, rows, pixels) = strip.origin, layer.axes
         m = self.m + strip.place * self.m_tile
