@@ -5,7 +5,7 @@
 # make bench     install oneDNN under build/ and race it; BENCH="direct --layers" picks tables
 # make format    apply the formatters
 #
-# TESTS="tests/faults -k guard" narrows fuzz and sanitize.
+# TESTS="tests/faults -k guard" narrows fuzz and sanitize. FUZZ_EXAMPLES=2000 lengthens fuzz.
 
 PYTHON ?= python3
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))

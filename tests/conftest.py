@@ -10,7 +10,13 @@ from support import engines
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=100, derandomize=True, **_common)
-settings.register_profile("fuzz", max_examples=2000, print_blob=True, **_common)
+settings.register_profile(
+    "fuzz",
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "600")),
+    derandomize=False,
+    print_blob=True,
+    **_common,
+)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 

@@ -170,7 +170,7 @@ JUNK = st.recursive(
 )
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@settings(max_examples=3 * settings().max_examples)
 @given(st.sampled_from(sorted(good_call())), st.sampled_from([None, "src", "dst", 1, 2]), JUNK)
 def test_junk_either_runs_or_raises_our_own_error(keyword, key, junk):
     primitive, calls = full_spy()

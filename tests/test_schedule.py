@@ -31,7 +31,7 @@ def test_a_3d_nest_visits_each_index_in_order(counts, parallel):
     assert record(build, 3).words == [list(i) for i in itertools.product(*map(range, counts))]
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=settings().max_examples * 3 // 5)
 @given(*[st.integers(-20, 20)] * 4, st.integers(1, 9))
 def test_run_time_arithmetic_is_pythons(factor, offset, lo, hi, divisor):
     def build(s):
