@@ -23,6 +23,8 @@ endif()
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${keep_symbols} ${sources})
 target_include_directories(_native PRIVATE src)
 target_link_libraries(_native PRIVATE xbyak Threads::Threads)
+# For src/bind/daemon_exit.cpp.
+target_link_options(_native PRIVATE LINKER:--wrap=__gxx_personality_v0)
 
 # Most files spend their time parsing Xbyak. `make` turns this off, since clang-tidy cannot read it.
 target_precompile_headers(_native PRIVATE src/jit/emitter.hpp)

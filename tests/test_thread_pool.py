@@ -72,30 +72,43 @@ def test_a_child_forked_during_another_threads_call_has_its_own_pool():
     )
 
 
-def test_ctrl_c_and_exit_while_daemon_threads_are_in_calls():
-    assert (
-        run_in_child("""
-        import signal, threading, time
-        add = toy(src=f32(8, 512), dst=f32(8, 512), engine=dnn.Engine(threads=2))
-        def forever():
-            call = add.bind(src=np.ones((8, 512), np.float32))
+def test_exit_is_clean_wherever_in_a_call_a_daemon_thread_is():
+    source = """
+        import threading, time
+        x, arrived = np.ones((8, 512), np.float32), threading.Semaphore(0)
+        def stall(*_, sleep=time.sleep, **__):
+            arrived.release()
+            while True:
+                sleep(0.001)
+        class Stalls:
+            __dlpack__ = __dlpack_device__ = __del__ = stall
+        def add(invoker=None):
+            return toy(src=f32(8, 512), dst=f32(8, 512), engine=engine_with(invoker, threads=2))
+
+        def in_a_kernel():
+            call = add().bind(src=x)
+            arrived.release()
             while True:
                 call()
+        def in_a_conversion():
+            add().execute(src=Stalls())
+        def in_the_invoker():
+            add(stall).execute(src=x)
+        def in_a_destructor():
+            add(lambda *_: Stalls()).execute(src=x)
+        for place in in_a_kernel, in_a_conversion, in_the_invoker, in_a_destructor:
+            threading.Thread(target=place, daemon=True).start()
+            assert arrived.acquire(timeout=60)
+
         class SlowExit:
-            def __del__(self, sleep=time.sleep):
+            def __del__(self, sleep=time.sleep, count=sys.getrefcount, write=os.write):
                 sleep(0.1)  # The daemons wake to an interpreter that is shutting down.
+                write(1, b"%d references dropped" % (self.before - count(self.x)))
         sys.slow_exit = SlowExit()
-        for _ in range(3):
-            threading.Thread(target=forever, daemon=True).start()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
-            forever()
-        except KeyboardInterrupt:
-            print("interrupted")
-    """)
-        == "interrupted"
-    )
+        sys.slow_exit.x = x
+        sys.slow_exit.before = sys.getrefcount(sys.slow_exit.x)
+    """
+    assert run_in_child(source) == "0 references dropped"
 
 
 @pytest.mark.parametrize("mode", [0x1F80, 0x1FA0, 0xDFC0])  # The last rounds up, with FTZ and DAZ.

@@ -4,7 +4,6 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include "base/cpu.hpp"
 #include "bind/bind.hpp"
@@ -17,26 +16,6 @@ namespace pyonednn {
 namespace {
 
 const uint32_t cpu_features = detect_cpu().features;
-
-class WithoutGil {
- public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-
-  // Before 3.14, an exiting Python ends a daemon thread here by unwinding its stack. That would
-  // abort the process at the first noexcept frame, so the thread is parked, as 3.14 does itself.
-  ~WithoutGil() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      while (true) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_ = PyEval_SaveThread();
-};
 
 uintptr_t as_integer(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
@@ -62,7 +41,7 @@ void Program::run(std::span<std::byte* const> arguments, std::span<const Extent>
   const Addresses addresses{buffers_, arguments,
                             is_users ? on_cache_line(user_scratch) : lease.data()};
   if (invoker_.is_none()) {
-    const WithoutGil released;
+    const nb::gil_scoped_release released;
     execute(*schedule_, addresses, entries_);
   } else {
     run_on_invoker(addresses, extents);
