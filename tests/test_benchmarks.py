@@ -11,6 +11,7 @@ from benchmarks.__main__ import find_tables
 from benchmarks.race import Entry, count_differing, paired_medians
 from benchmarks.ratio_table import RatioTable, Target
 from benchmarks.table import VoidMeasurement
+from benchmarks.tables import overheads
 from benchmarks.workloads.convolution import Convolution, Variant
 from benchmarks.workloads.layer import conv
 
@@ -75,3 +76,9 @@ def test_a_change_of_machine_speed_within_a_round_does_not_move_the_ratio():
 )
 def test_a_target_follows_the_class_of_cpu(isa, verdict):
     assert Target(vnni=0.95, avx2=0.75).judge(isa, 0.8) == verdict
+
+
+def test_creation_is_timed_on_the_request_that_is_raced():
+    for layer in networks.RESNET50:
+        raced = Convolution(layer, Variant(algorithm="auto"))
+        assert overheads.user_request(layer)() == raced.request()

@@ -1,14 +1,12 @@
 """What pyonednn costs besides its kernels: calls, creation and scratch memory."""
 
-from __future__ import annotations
-
 import functools
 import statistics
 import time
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyonednn as dnn
 from benchmarks import machine
@@ -16,55 +14,85 @@ from benchmarks.networks import RESNET50, VGG16
 from benchmarks.table import Options, markdown, verdict
 from benchmarks.worker import Worker
 from benchmarks.workloads.convolution import Convolution, Variant
-from benchmarks.workloads.layer import conv
+from benchmarks.workloads.layer import Layer, conv
 
 TINY = Convolution(conv(16, 16, 4, 1), Variant(algorithm="auto"))
+# A layer is new only once in a process, and one timing is mostly the host's noise.
+PROCESSES = 5
+REPEATED_CREATIONS = 21
 LARGE_BATCH = 64
 LARGE_IMAGE_FACTOR = 10
 
 
-def median_seconds(call: Callable[[], object], calls: int, samples: int) -> float:
-    return statistics.median(timeit.repeat(call, number=calls, repeat=samples)) / calls
+class Cost(NamedTuple):
+    title: str
+    unit: str
+    limit: float | None
+
+    def show(self, value: float) -> str:
+        return f"{value:.{2 if value < 100 else 0}f} {self.unit}"
+
+    def judge(self, values: Iterable[float]) -> str:
+        if self.limit is None:
+            return ""
+        return f"{self.limit:g} {self.unit} {verdict(max(values) <= self.limit)}"
 
 
-def create(request: dict[str, Any], engine: dnn.Engine) -> dnn.ConvolutionForward:
-    return dnn.ConvolutionForward(dnn.ConvolutionForward.PrimitiveDesc(**request, engine=engine))
+Costs = dict[Cost, float]
+
+NEW = Cost("New layer", "ms", 5), Cost("New layer, descs and attr given", "ms", 5)
+SEEN = Cost("Seen before", "ms", 0.2), Cost("Seen before, descs and attr given", "ms", 0.2)
 
 
-def row(what: str, value: float, limit: float | None, unit: str) -> dict[str, object]:
+def medians(samples: Sequence[Costs]) -> Costs:
+    return {cost: statistics.median(sample[cost] for sample in samples) for cost in samples[0]}
+
+
+def call_costs(engine: dnn.Engine) -> Costs:
+    def microseconds(call: Callable[[], object], calls: int) -> float:
+        return 1e6 * statistics.median(timeit.repeat(call, number=calls, repeat=51)) / calls
+
+    descriptor = TINY.descriptor(engine)
+    primitive, arguments = dnn.ConvolutionForward(descriptor), TINY.arguments(descriptor)
+    execute = functools.partial(primitive.execute, **arguments)
     return {
-        "Cost": what,
-        "Measured": f"{value:.{2 if value < 100 else 0}f} {unit}",
-        "At most": "" if limit is None else f"{limit:g} {unit} {verdict(value <= limit)}",
+        Cost(f"Bound call, {TINY.name}", "us", 1): microseconds(primitive.bind(**arguments), 2000),
+        Cost(f"`execute`, {TINY.name}", "us", 10): microseconds(execute, 200),
     }
 
 
-def call_costs(engine: dnn.Engine) -> Iterator[dict[str, object]]:
-    primitive = create(TINY.request(), engine)
-    arguments = TINY.arguments(TINY.descriptor(engine))
-    bound = primitive.bind(**arguments)
-    execute = functools.partial(primitive.execute, **arguments)
-    yield row(f"Bound call, {TINY.name}", 1e6 * median_seconds(bound, 2000, 51), 1, "us")
-    yield row(f"`execute`, {TINY.name}", 1e6 * median_seconds(execute, 200, 51), 10, "us")
+def user_request(layer: Layer) -> Callable[[], dict[str, Any]]:
+    """Builds a descriptor's keywords from plain values, so that no harness code is timed."""
+    src, weights, dst = layer.src_dims, layer.weights_dims, layer.dst_dims
+    geometry = layer.geometry
+    return lambda: dict(
+        src=dnn.MemoryDesc(src, "u8", "nhwc"),
+        weights=dnn.MemoryDesc(weights, "s8", "any"),
+        bias=dnn.MemoryDesc(weights[:1], "f32"),
+        dst=dnn.MemoryDesc(dst, "u8", "nhwc"),
+        **geometry,
+        algorithm="auto",
+        attr=dnn.PrimitiveAttr(
+            scales={"src": 0, "weights": 1, "dst": 0}, post_ops=dnn.PostOps().eltwise("relu")
+        ),
+    )
 
 
-def creation_costs(engine: dnn.Engine) -> Iterator[dict[str, object]]:
-    new, seen = {}, {}
-    for layer in RESNET50:
-        request = Convolution(layer, Variant(algorithm="auto")).request()
-        build = functools.partial(create, request, engine)
+def creation_costs(layer: Layer, engine: dnn.Engine) -> Costs:
+    request = user_request(layer)
+
+    def create(whole: Cost, without_request: Cost) -> Costs:
         start = time.perf_counter()
-        build()
-        new[layer.name] = 1e3 * (time.perf_counter() - start)
-        seen[layer.name] = 1e3 * median_seconds(build, 1, 21)
-    for state, times, limit in (("new", new, 5), ("seen before", seen, 0.2)):
-        what = f"Descriptor and primitive, {state}"
-        worst = max(times, key=times.__getitem__)
-        yield row(f"{what}: ResNet-50's median", statistics.median(times.values()), limit, "ms")
-        yield row(f"{what}: its worst, {worst}", times[worst], limit, "ms")
+        keywords = request()
+        requested = time.perf_counter()
+        dnn.ConvolutionForward(dnn.ConvolutionForward.PrimitiveDesc(**keywords, engine=engine))
+        end = time.perf_counter()
+        return {whole: 1e3 * (end - start), without_request: 1e3 * (end - requested)}
+
+    return create(*NEW) | medians([create(*SEEN) for _ in range(REPEATED_CREATIONS)])
 
 
-def scratch_costs(engine: dnn.Engine, threads: int) -> Iterator[dict[str, object]]:
+def scratch_costs(engine: dnn.Engine, threads: int) -> Costs:
     usual = [*RESNET50, *VGG16]
     large = [
         replace(layer, batch=LARGE_BATCH, size=tuple(LARGE_IMAGE_FACTOR * n for n in layer.size))
@@ -74,29 +102,71 @@ def scratch_costs(engine: dnn.Engine, threads: int) -> Iterator[dict[str, object
         ("ResNet-50 and VGG-16", usual, machine.l2_bytes() / 1024),
         (f"batch {LARGE_BATCH}, sides {LARGE_IMAGE_FACTOR} times as long", large, None),
     )
+    costs = {}
     for algorithm in ("direct", "auto"):
         for case, layers, limit in cases:
             workloads = (Convolution(layer, Variant(algorithm=algorithm)) for layer in layers)
             size = max(w.descriptor(engine, "user").scratchpad_desc.size for w in workloads)
-            what = f"Most scratch per thread, `{algorithm}`: {case}"
+            title = f"Most scratch per thread, `{algorithm}`: {case}"
             # Winograd trades a larger block of tiles for fewer passes over its weights.
-            yield row(what, size / threads / 1024, limit if algorithm == "direct" else None, "KiB")
+            cost = Cost(title, "KiB", limit if algorithm == "direct" else None)
+            costs[cost] = size / threads / 1024
+    return costs
 
 
-def measure(threads: int, isa: str) -> list[dict[str, object]]:
-    engine = dnn.Engine(max_isa=isa, threads=threads)
-    return [*call_costs(engine), *creation_costs(engine), *scratch_costs(engine, threads)]
+def time_one_process(threads: int, isa: str | None) -> list[Costs]:
+    """The calls, which also pay what a process pays once; then each layer, in ResNet-50's order."""
+    engine = dnn.Engine(isa, threads)
+    return [call_costs(engine), *(creation_costs(layer, engine) for layer in RESNET50)]
+
+
+def time_fresh_processes(threads: int, isa: str | None) -> list[Costs]:
+    samples = []
+    for _ in range(PROCESSES):
+        with Worker(threads, isa) as worker:
+            samples.append(worker.call(time_one_process, threads, isa))
+    return [medians(column) for column in zip(*samples, strict=True)]
+
+
+def median_and_worst(layers: Sequence[Costs]) -> Costs:
+    return {
+        cost._replace(title=f"{cost.title}: {name}"): pick([layer[cost] for layer in layers])
+        for cost in layers[0]
+        for name, pick in (("ResNet-50's median", statistics.median), ("its worst", max))
+    }
+
+
+def summary(by_threads: Mapping[int, Costs]) -> str:
+    return markdown(
+        [
+            {"Cost": cost.title}
+            | {f"{n} thread{'s' * (n > 1)}": cost.show(c[cost]) for n, c in by_threads.items()}
+            | {"At most": cost.judge(costs[cost] for costs in by_threads.values())}
+            for cost in next(iter(by_threads.values()))
+        ]
+    )
 
 
 class OverheadTable:
     title = "Overheads"
 
     def blocks(self, options: Options) -> Iterator[str]:
+        by_threads = {}
         for threads in options.thread_counts():
-            # A new process has empty caches, so that its layers are really new.
-            with Worker(threads, options.max_isa) as worker:
-                rows = worker.call(measure, threads, worker.isa)
-            yield f"{worker.isa}; threads: {threads}\n\n{markdown(rows)}"
+            engine = dnn.Engine(options.max_isa, threads)
+            calls, *layers = time_fresh_processes(threads, options.max_isa)
+            by_threads[threads] = calls | median_and_worst(layers) | scratch_costs(engine, threads)
+            if options.layers:
+                rows = [
+                    {"Layer": layer.name} | {cost.title: cost.show(v) for cost, v in costs.items()}
+                    for layer, costs in zip(RESNET50, layers, strict=True)
+                ]
+                yield f"Threads: {threads}\n\n{markdown(rows)}"
+        yield (
+            f"{engine.isa}. Each time is the median of {PROCESSES} fresh processes. Creating a "
+            "layer is building its descs, attr, descriptor and primitive."
+        )
+        yield summary(by_threads)
 
 
 TABLE = OverheadTable()
