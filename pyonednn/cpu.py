@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 
+from pyonednn import _native
+
 # For a CPU that reports no caches, as under some hypervisors: small enough to suit any.
 _DEFAULT_CACHES = {"l1": 32 << 10, "l2": 256 << 10, "l3": 2 << 20}
 
@@ -28,7 +30,5 @@ class Cpu:
     @cache
     def host() -> Cpu:
         """The processor that this process runs on. Off x86-64 it has no features."""
-        from pyonednn import _native
-
         found = _native.detect_cpu()
-        return Cpu(found.features, found.name.strip(), found.l1, found.l2, found.l3)
+        return Cpu(found.features, found.name, found.l1, found.l2, found.l3)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from pyonednn._native import Feature
 from pyonednn.parsing import Choice, parse_choice
 
-# oneDNN's values: each holds the bits of all that it builds on.
+_AVX2 = Feature.sse41 | Feature.avx | Feature.avx2
+_AVX512_BF16 = _AVX2 | Feature.avx512 | Feature.avx512_vnni | Feature.avx512_bf16
+_AVX512_FP16 = _AVX512_BF16 | Feature.avx_vnni | Feature.avx512_fp16
 _FEATURES = {
-    "sse41": 0x1,
-    "avx": 0x3,
-    "avx2": 0x7,
-    "avx2_vnni": 0xF,
-    "avx2_vnni_2": 0x1F,
-    "avx512_core": 0x27,
-    "avx512_core_vnni": 0x67,
-    "avx512_core_bf16": 0xE7,
-    "avx512_core_fp16": 0x1EF,
-    "avx512_core_amx": 0xFEF,
+    "sse41": int(Feature.sse41),
+    "avx": Feature.sse41 | Feature.avx,
+    "avx2": _AVX2,
+    "avx2_vnni": _AVX2 | Feature.avx_vnni,
+    "avx2_vnni_2": _AVX2 | Feature.avx_vnni | Feature.avx_ne_convert,
+    "avx512_core": _AVX2 | Feature.avx512,
+    "avx512_core_vnni": _AVX2 | Feature.avx512 | Feature.avx512_vnni,
+    "avx512_core_bf16": _AVX512_BF16,
+    "avx512_core_fp16": _AVX512_FP16,
+    "avx512_core_amx": _AVX512_FP16 | Feature.amx,
 }
 _ALIASES = {"avx10_1_512": "avx512_core_fp16", "avx10_1_512_amx": "avx512_core_amx"}
 

@@ -1,3 +1,4 @@
+// The request, as in Linux's Documentation/arch/x86/xstate.rst.
 #include "base/amx_permission.hpp"
 
 #include <sys/syscall.h>
@@ -11,7 +12,7 @@ namespace {
 
 // Gives errno, or 0.
 int request_tile_data() {
-#if defined(__linux__) && defined(__x86_64__)
+#ifdef __x86_64__
   constexpr int request_permission = 0x1023;  // ARCH_REQ_XCOMP_PERM
   constexpr int tile_data = 18;               // its bit in XCR0
   return syscall(SYS_arch_prctl, request_permission, tile_data) == 0 ? 0 : errno;

@@ -38,7 +38,8 @@ uint32_t read_xcr0() {
   return low;
 }
 
-uint32_t detect_features() {
+// A feature counts only with all that it builds on.
+IsaFeatures detect_features() {
   const Leaf basic = cpuid(1);
   const Leaf extended = cpuid(7);
   const Leaf newer = extended.eax >= 1 ? cpuid(7, 1) : Leaf{};
@@ -56,10 +57,14 @@ uint32_t detect_features() {
   const bool fp16 = bf16 && avx2_vnni && has(extended.edx, 23);
   const bool amx = fp16 && has(extended.edx, 22, 24, 25) && has(xcr0, 17, 18);  // BF16, TILE, INT8
 
-  const auto level = [](bool present, uint32_t bits) { return present ? bits : 0; };
-  return level(sse41, 0x1) | level(avx, 0x3) | level(avx2, 0x7) | level(avx2_vnni, 0xf) |
-         level(avx2_vnni_2, 0x1f) | level(avx512, 0x27) | level(vnni, 0x67) | level(bf16, 0xe7) |
-         level(fp16, 0x1ef) | level(amx, 0xfef);
+  const auto bits = [](bool present, Feature feature) {
+    return present ? static_cast<IsaFeatures>(feature) : 0;
+  };
+  return bits(sse41, Feature::sse41) | bits(avx, Feature::avx) | bits(avx2, Feature::avx2) |
+         bits(avx2_vnni, Feature::avx_vnni) | bits(avx2_vnni_2, Feature::avx_ne_convert) |
+         bits(avx512, Feature::avx512) | bits(vnni, Feature::avx512_vnni) |
+         bits(bf16, Feature::avx512_bf16) | bits(fp16, Feature::avx512_fp16) |
+         bits(amx, Feature::amx);
 }
 
 std::string detect_name() {

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <string>
 
+#include "base/isa.hpp"
+
 namespace pyonednn {
 
 struct CpuInfo {
-  uint32_t features = 0;  // The OR of every ISA level that CPUID and XCR0 allow in full.
+  IsaFeatures features = 0;  // Those that CPUID and XCR0 both allow.
   std::string name;
   int64_t l1 = 0;  // Bytes in one data cache of each level; 0 where the CPU does not say.
   int64_t l2 = 0;

@@ -1,4 +1,4 @@
-// Binds CPU detection.
+// Binds the ISA features, and their detection.
 #include "base/cpu.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -12,6 +12,17 @@ namespace nb = nanobind;
 namespace pyonednn {
 
 void bind_cpu(nb::module_& module) {
+  nb::enum_<Feature>(module, "Feature", nb::is_arithmetic())
+      .value("sse41", Feature::sse41)
+      .value("avx", Feature::avx)
+      .value("avx2", Feature::avx2)
+      .value("avx_vnni", Feature::avx_vnni)
+      .value("avx_ne_convert", Feature::avx_ne_convert)
+      .value("avx512", Feature::avx512)
+      .value("avx512_vnni", Feature::avx512_vnni)
+      .value("avx512_bf16", Feature::avx512_bf16)
+      .value("avx512_fp16", Feature::avx512_fp16)
+      .value("amx", Feature::amx);
   nb::class_<CpuInfo>(module, "CpuInfo")
       .def_ro("features", &CpuInfo::features)
       .def_ro("name", &CpuInfo::name)

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/isa.hpp"
 #include "bind/bind.hpp"
 
 namespace nb = nanobind;
@@ -14,7 +15,7 @@ namespace pyonednn {
 namespace {
 
 // A kernel whose code was assembled elsewhere.
-void init_from_code(KernelSpec* spec, const std::string& name, uint32_t isa,
+void init_from_code(KernelSpec* spec, const std::string& name, IsaFeatures isa,
                     const std::vector<std::string>& words, const nb::bytes& bytes) {
   const std::string code(bytes.c_str(), bytes.size());
   std::string key = "assembled " + name + ' ' + std::to_string(isa);

@@ -15,7 +15,7 @@ using namespace nb::literals;
 namespace pyonednn {
 namespace {
 
-const uint32_t cpu_features = detect_cpu().features;
+const IsaFeatures cpu_features = detect_cpu().features;
 
 uintptr_t as_integer(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "base/isa.hpp"
 #include "jit/kernel_cache.hpp"
 #include "runtime/executor.hpp"
 
@@ -40,7 +41,7 @@ class Program {
  private:
   struct Loaded {
     std::shared_ptr<const CodeMemory> code;
-    uint32_t isa;
+    IsaFeatures isa;
   };
 
   void run_on_invoker(const Addresses& addresses, std::span<const Extent> extents) const;

@@ -38,9 +38,7 @@ ScratchLease::Arena ScratchLease::allocate(size_t bytes) {
   const size_t rounded = (bytes + page - 1) / page * page;
   auto* const memory = static_cast<std::byte*>(std::aligned_alloc(page, rounded));
   if (memory == nullptr) throw std::bad_alloc();
-#ifdef MADV_HUGEPAGE
   if (page == huge_page) madvise(memory, rounded, MADV_HUGEPAGE);
-#endif
   return {std::unique_ptr<std::byte, Free>(memory), rounded};
 }
 
