@@ -1,4 +1,4 @@
-"""Races pyonednn against oneDNN and prints Markdown tables. See README.md for the method."""
+"""Races pyonednn against its peers and prints Markdown tables. See README.md for the method."""
 
 import os
 

@@ -20,7 +20,7 @@ def find_tables() -> dict[str, Table]:
 def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Races pyonednn against oneDNN and prints Markdown tables.",
+        description="Races pyonednn against its peers and prints Markdown tables.",
         epilog="tables:\n" + "\n".join(f"  {name:14}{t.title}" for name, t in known.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -68,7 +68,7 @@ def main() -> None:
     names, options = parse_arguments(known)
     print(machine.describe(), end="\n\n")
     for name in names:
-        print(f"### {known[name].title}", end="\n\n")
+        print(f"### {known[name].title} (`{name}`)", end="\n\n")
         try:
             for block in known[name].blocks(options):
                 print(block, end="\n\n", flush=True)

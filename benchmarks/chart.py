@@ -5,23 +5,34 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+
+class Peer(NamedTuple):
+    name: str
+    colour: str
+
+
+class Bar(NamedTuple):
+    work: str
+    peer: Peer
+    ratio: float
+
+
 DOCS = Path(__file__).parent.parent / "docs"
 SUITES = {
     "ResNet-50, auto, batch 1": "ResNet-50's layers",
     "VGG-16, auto": "VGG-16's layers",
     "MobileNetV2 depthwise": "MobileNetV2's depthwise layers",
 }
-RUNTIMES = {"ORT": "ONNX Runtime", "ORT exact": "ONNX Runtime, exact", "OpenVINO": "OpenVINO"}
-COLOURS = dict(
-    zip(("oneDNN", *RUNTIMES.values()), ("#0072b2", "#e69f00", "#d55e00", "#009e73"), strict=True)
-)
+# By their columns in the table of networks.
+RUNTIMES = {
+    "ORT": Peer("ONNX Runtime", "#e69f00"),
+    "ORT exact": Peer("ONNX Runtime, exact", "#d55e00"),
+    "OpenVINO": Peer("OpenVINO", "#009e73"),
+    "PyTorch": Peer("PyTorch", "#cc79a7"),
+    "PyTorch onednn": Peer("PyTorch, onednn engine", "#882255"),
+}
+ONEDNN = Peer("oneDNN", "#0072b2")
 WIDTH, LEFT, TOP, LINE, UNIT = 820, 240, 56, 20, 105
-
-
-class Bar(NamedTuple):
-    work: str
-    peer: str
-    ratio: float
 
 
 def rows(page: str) -> Iterator[dict[str, str]]:
@@ -37,24 +48,25 @@ def bars(page: str) -> Iterator[Bar]:
         if row.get("Threads") != "1" or "Ratio" not in row:
             continue
         if row.get("Suite") in SUITES:
-            yield Bar(SUITES[row["Suite"]], "oneDNN", float(row["Ratio"]))
+            yield Bar(SUITES[row["Suite"]], ONEDNN, float(row["Ratio"]))
         elif "Network" in row:
             ours = float(row["Ours"].removesuffix(" ms"))
             for column, peer in RUNTIMES.items():
-                ratio = float(row[column].removesuffix(" ms")) / ours
-                yield Bar(f"{row['Network']}, whole", peer, ratio)
+                if column in row:
+                    ratio = float(row[column].removesuffix(" ms")) / ours
+                    yield Bar(f"{row['Network']}, whole", peer, ratio)
 
 
 def draw(page: str) -> str:
     shapes = []
     y, previous = TOP, None
-    for work, peer, ratio in bars(page):
+    for work, (peer, colour), ratio in bars(page):
         if work != previous:
             y, previous = y + LINE // 2, work
             shapes.append(f'<text x="{LEFT - 8}" y="{y + 13}" text-anchor="end">{work}</text>')
         length = round(ratio * UNIT)
         shapes += [
-            f'<rect x="{LEFT}" y="{y}" width="{length}" height="17" fill="{COLOURS[peer]}"/>',
+            f'<rect x="{LEFT}" y="{y}" width="{length}" height="17" fill="{colour}"/>',
             f'<text x="{LEFT + max(length, UNIT) + 6}" y="{y + 13}">{ratio:.2f} {peer}</text>',
         ]
         y += LINE

@@ -5,12 +5,26 @@ from collections.abc import Iterator
 
 from benchmarks.workloads.layer import Layer, conv
 
+RESNET50_BLOCKS = (3, 4, 6, 3)
+# Output channels and layers.
+VGG16_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
+# Expansion, output channels, blocks, and the first block's stride.
+MOBILENET_V2_STAGES = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
+
 
 def _bottleneck_network(first_width: int, groups: int = 1) -> Iterator[Layer]:
     """ResNet-50 v1.5 and ResNeXt-50, which both stride in the 3x3 layer."""
     yield conv(3, 64, 224, 7, 2)
     channels, size = 64, 56
-    for stage, blocks in enumerate((3, 4, 6, 3)):
+    for stage, blocks in enumerate(RESNET50_BLOCKS):
         width, out = first_width << stage, 256 << stage
         for block in range(blocks):
             stride = 2 if stage > 0 and block == 0 else 1
@@ -24,7 +38,7 @@ def _bottleneck_network(first_width: int, groups: int = 1) -> Iterator[Layer]:
 
 def _vgg16() -> Iterator[Layer]:
     channels, size = 3, 224
-    for out, layers in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+    for out, layers in VGG16_STAGES:
         for _ in range(layers):
             yield conv(channels, out, size, 3)
             channels = out
@@ -33,17 +47,7 @@ def _vgg16() -> Iterator[Layer]:
 
 def _mobilenet_v2_depthwise() -> Iterator[Layer]:
     channels, size = 32, 112
-    # Expansion, output channels, blocks, and the first block's stride.
-    stages = (
-        (1, 16, 1, 1),
-        (6, 24, 2, 2),
-        (6, 32, 3, 2),
-        (6, 64, 4, 2),
-        (6, 96, 3, 1),
-        (6, 160, 3, 2),
-        (6, 320, 1, 1),
-    )
-    for expansion, out, blocks, first_stride in stages:
+    for expansion, out, blocks, first_stride in MOBILENET_V2_STAGES:
         for stride in (first_stride, *[1] * (blocks - 1)):
             width = expansion * channels
             yield conv(width, width, size, 3, stride, groups=width)
@@ -51,6 +55,7 @@ def _mobilenet_v2_depthwise() -> Iterator[Layer]:
 
 
 RESNET50 = Counter(_bottleneck_network(64))
+RESNET50_POINTWISE = {layer: n for layer, n in RESNET50.items() if layer.kernel == (1, 1)}
 VGG16 = Counter(list(_vgg16())[1:])  # without its first layer
 MOBILENET_V2_DEPTHWISE = Counter(_mobilenet_v2_depthwise())
 RESNEXT50_GROUPED = Counter(

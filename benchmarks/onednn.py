@@ -28,8 +28,6 @@ _MAX_RANK = 12
 _LARGEST_ENUM_VALUE = 0x20000
 _NUMPY_TYPES = {
     "float32": "f32",
-    "bfloat16": "bf16",
-    "float16": "f16",
     "int32": "s32",
     "int8": "s8",
     "uint8": "u8",

@@ -17,27 +17,26 @@ ACCUMULATORS = 12
 ITERATIONS = 500_000
 SAMPLES = 3
 LANES = {"xmm": 4, "ymm": 8, "zmm": 16}
-PRODUCTS_PER_LANE = {"widened": 2, "saturating": 4, "vnni": 4, "mul": 1, "fma": 1, "bf16": 2}
+PRODUCTS_PER_LANE = {"widened": 2, "saturating": 4, "vnni": 4, "mul": 1, "fma": 1}
 
 
 class Loops(NamedTuple):
     exact_int8: str
     fastest_int8: str
     f32: str
-    bf16: str
 
 
 LOOPS = {
-    "sse41": Loops("widened_sse_xmm", "saturating_sse_xmm", "mul_add_sse_xmm", "mul_add_sse_xmm"),
-    "avx": Loops("widened_xmm", "saturating_xmm", "mul_add_ymm", "mul_add_ymm"),
-    "avx2": Loops("widened_ymm", "saturating_ymm", "fma_ymm", "fma_ymm"),
-    "avx2_vnni": Loops("vnni_vex_ymm", "vnni_vex_ymm", "fma_ymm", "fma_ymm"),
-    "avx2_vnni_2": Loops("vnni_vex_ymm", "vnni_vex_ymm", "fma_ymm", "fma_ymm"),
-    "avx512_core": Loops("widened_zmm", "saturating_zmm", "fma_zmm", "fma_zmm"),
-    "avx512_core_vnni": Loops("vnni_zmm", "vnni_zmm", "fma_zmm", "fma_zmm"),
-    "avx512_core_bf16": Loops("vnni_zmm", "vnni_zmm", "fma_zmm", "bf16_zmm"),
-    "avx512_core_fp16": Loops("vnni_zmm", "vnni_zmm", "fma_zmm", "bf16_zmm"),
-    "avx512_core_amx": Loops("vnni_zmm", "vnni_zmm", "fma_zmm", "bf16_zmm"),
+    "sse41": Loops("widened_sse_xmm", "saturating_sse_xmm", "mul_add_sse_xmm"),
+    "avx": Loops("widened_xmm", "saturating_xmm", "mul_add_ymm"),
+    "avx2": Loops("widened_ymm", "saturating_ymm", "fma_ymm"),
+    "avx2_vnni": Loops("vnni_vex_ymm", "vnni_vex_ymm", "fma_ymm"),
+    "avx2_vnni_2": Loops("vnni_vex_ymm", "vnni_vex_ymm", "fma_ymm"),
+    "avx512_core": Loops("widened_zmm", "saturating_zmm", "fma_zmm"),
+    "avx512_core_vnni": Loops("vnni_zmm", "vnni_zmm", "fma_zmm"),
+    "avx512_core_bf16": Loops("vnni_zmm", "vnni_zmm", "fma_zmm"),
+    "avx512_core_fp16": Loops("vnni_zmm", "vnni_zmm", "fma_zmm"),
+    "avx512_core_amx": Loops("vnni_zmm", "vnni_zmm", "fma_zmm"),
 }
 
 
@@ -53,7 +52,7 @@ def peak_gops(isa: str, arithmetic: Arithmetic, threads: int, *, exact: bool) ->
     """The best of a few short runs. Without VNNI, exact int8 has a lower peak."""
     loops = LOOPS[isa]
     int8 = loops.exact_int8 if exact else loops.fastest_int8
-    name = {"int8": int8, "f32": loops.f32, "bf16": loops.bf16}[arithmetic]
+    name = int8 if arithmetic == "int8" else loops.f32
     loop = _library()[name]
 
     def run_on(core: int) -> tuple[float, float]:

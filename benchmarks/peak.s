@@ -72,10 +72,6 @@
         vpdpbusd \sum, \a, \b
         .endm
 
-        .macro  bf16 sum, a, b, ones, product
-        vdpbf16ps \sum, \a, \b
-        .endm
-
         .text
         peak    widened_sse, xmm, sse
         peak    saturating_sse, xmm, sse
@@ -89,6 +85,5 @@
         peak    fma, zmm
         peak    vnni_vex, ymm
         peak    vnni, zmm
-        peak    bf16, zmm
 
         .section .note.GNU-stack, "", @progbits

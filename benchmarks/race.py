@@ -1,10 +1,9 @@
 """Times contenders in alternating turns, and checks what they compute."""
 
 import functools
-import itertools
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,18 +35,23 @@ def race(entries: Sequence[Entry], seconds: float, options: Options) -> list[Res
         count_differing(entry, run.outputs) if options.check else 0
         for entry, run in zip(entries, first_runs, strict=True)
     ]
-    rounds = []
-    end = time.perf_counter() + seconds
-    for done in itertools.count():
-        if done >= options.rounds and time.perf_counter() > end:
-            break
-        rounds.append([worker.take_turn(workload) for worker, workload in entries])
+    turns = [functools.partial(worker.take_turn, workload) for worker, workload in entries]
+    medians = alternate(turns, seconds, options.rounds)
     for worker, _ in entries:
         worker.release()
     return [
         Result(median, run.implementation, sum(output.size for output in run.outputs), wrong)
-        for median, run, wrong in zip(paired_medians(rounds), first_runs, differing, strict=True)
+        for median, run, wrong in zip(medians, first_runs, differing, strict=True)
     ]
+
+
+def alternate(turns: Sequence[Callable[[], float]], seconds: float, fewest: int) -> list[float]:
+    """Each contender's time, from rounds that fill `seconds` and number at least `fewest`."""
+    rounds: list[list[float]] = []
+    end = time.perf_counter() + seconds
+    while len(rounds) < fewest or time.perf_counter() < end:
+        rounds.append([turn() for turn in turns])
+    return paired_medians(rounds)
 
 
 def paired_medians(rounds: Sequence[Sequence[float]]) -> list[float]:

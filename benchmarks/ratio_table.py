@@ -5,38 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import pyonednn as dnn
 from benchmarks.peak import peak_gops
 from benchmarks.race import Entry, Result, race
-from benchmarks.table import Options, VoidMeasurement, markdown, verdict
+from benchmarks.table import Cells, Options, VoidMeasurement, markdown, thread_count
+from benchmarks.target import MISSED, Target
 from benchmarks.worker import Worker
 from benchmarks.workload import Workload
 
 # Each workload, with how often the network runs it.
 Suite = Mapping[Workload, int]
-
-
-@dataclass(frozen=True)
-class Target:
-    """The least ratio for each class of CPU, and for any other ISA. None only reports."""
-
-    vnni: float | None = None
-    avx2: float | None = None
-    other: float | None = None
-    at_most: float | None = None
-
-    @classmethod
-    def everywhere(cls, least: float, at_most: float | None = None) -> "Target":
-        return cls(least, least, least, at_most)
-
-    def judge(self, isa: str, ratio: float) -> str:
-        least = self.avx2 if isa == "avx2" else self.other
-        least = self.vnni if dnn.Isa(isa).includes("avx512_core_vnni") else least
-        if least is None:
-            return ""
-        if self.at_most is None:
-            return f"{least:.2f} {verdict(ratio >= least)}"
-        return f"{least:.2f} to {self.at_most:.2f} {verdict(least <= ratio <= self.at_most)}"
 
 
 @dataclass(frozen=True)
@@ -47,9 +24,11 @@ class Row:
     threads: Sequence[int] = (1, 2)
     # The row is left out on a machine that lacks this ISA.
     isa: str | None = None
+    # Rows that name a column make a grid of ratios, with one line for each title.
+    column: str = ""
 
 
-class Layer(NamedTuple):
+class Raced(NamedTuple):
     workload: Workload
     repeats: int
     ours: Result
@@ -57,11 +36,21 @@ class Layer(NamedTuple):
 
 
 class Measurement(NamedTuple):
+    row: Row
+    threads: int
     isa: str
     names: tuple[str, str]
-    layers: list[Layer]
+    layers: list[Raced]
     our_peak: float
     peer_peak: float
+
+    @property
+    def seconds(self) -> tuple[float, float]:
+        """Ours and the peer's, with each layer counted as often as the network runs it."""
+        return (
+            sum(layer.ours.seconds * layer.repeats for layer in self.layers),
+            sum(layer.peer.seconds * layer.repeats for layer in self.layers),
+        )
 
 
 @dataclass(frozen=True)
@@ -72,34 +61,42 @@ class RatioTable:
     peer_against_itself: bool = False
 
     def blocks(self, options: Options) -> Iterator[str]:
-        summary = []
-        names = None
+        measurements = []
         for row in self.rows:
             suite = {w: n for w, n in row.suite.items() if options.selects(row.title, w.name)}
             for threads in options.thread_counts(row.threads) if suite else ():
-                measured = self._measure(suite, threads, row.isa, options)
+                measured = self._measure(row, suite, threads, options)
                 if measured is None:
                     continue
-                names = measured.names
-                summary.append(_summarize(row, threads, measured, options))
-                heading = f"{row.title}; {measured.isa}; threads: {threads}"
+                measurements.append(measured)
+                heading = f"{row.title}; {measured.isa}; {thread_count(threads)}"
                 if options.layers:
-                    yield f"{heading}\n\n{_layer_table(measured.layers, options)}"
+                    yield f"{heading}\n\n{_layer_table(measured, options)}"
                 elif sys.stderr.isatty():
                     print(f"measured {heading}", file=sys.stderr)
-        if names:
-            yield (
-                f"The ratio is the time of {names[1]} (the peer) over that of {names[0]} (ours). "
-                "In brackets: the share of the peak of each side's multiply-add instructions."
-            )
-        yield markdown(summary)
+        if measurements:
+            ours, peer = measurements[0].names
+            isas = ", ".join(dict.fromkeys(measured.isa for measured in measurements))
+            yield f"The ratio is the time of {peer} (the peer) over that of {ours}, at {isas}."
+        yield markdown(self._summary(measurements, options))
+
+    def _summary(self, measurements: Sequence[Measurement], options: Options) -> list[Cells]:
+        lines = [_summarize(measured, options) for measured in measurements]
+        if not any(row.column for row in self.rows):
+            return lines
+        grid: dict[object, Cells] = {}
+        for measured, line in zip(measurements, lines, strict=True):
+            cell = f"{line['Ratio']} {MISSED}" if MISSED in str(line["Target"]) else line["Ratio"]
+            heading = f"{measured.row.column}, {thread_count(measured.threads)}"
+            grid.setdefault(line["Suite"], {"Suite": line["Suite"]})[heading] = cell
+        return list(grid.values())
 
     def _measure(
-        self, suite: Suite, threads: int, isa: str | None, options: Options
+        self, row: Row, suite: Suite, threads: int, options: Options
     ) -> Measurement | None:
         stand_in = options.peer if self.peer_against_itself else None
-        with Worker(threads, isa or options.max_isa, stand_in) as ours:
-            if isa not in (None, ours.isa):
+        with Worker(threads, row.isa or options.max_isa, stand_in) as ours:
+            if row.isa not in (None, ours.isa):
                 return None
             with Worker(threads, ours.isa, options.peer) as peer:
                 if peer.isa != ours.isa:
@@ -108,18 +105,18 @@ class RatioTable:
                     )
                 layers = []
                 peaks = [0.0, 0.0]
-                for workload, seconds in share_time(suite, options.seconds).items():
+                for workload, seconds in _share_time(suite, options.seconds).items():
                     entries = Entry(ours, workload), Entry(peer, workload)
                     results = race(entries, seconds, options)
-                    layers.append(Layer(workload, suite[workload], *results))
+                    layers.append(Raced(workload, suite[workload], *results))
                     if kind := workload.arithmetic:
                         for side, exact in enumerate((not self.peer_against_itself, False)):
                             sample = peak_gops(ours.isa, kind, threads, exact=exact)
                             peaks[side] = max(peaks[side], sample)
-        return Measurement(ours.isa, (ours.name, peer.name), layers, *peaks)
+        return Measurement(row, threads, ours.isa, (ours.name, peer.name), layers, *peaks)
 
 
-def share_time(suite: Suite, seconds: float) -> dict[Workload, float]:
+def _share_time(suite: Suite, seconds: float) -> dict[Workload, float]:
     """Splits half the time evenly, and half by each layer's weight in the suite's ratio."""
     total = sum(workload.work * repeats for workload, repeats in suite.items())
     return {
@@ -140,18 +137,14 @@ def _differing(results: Sequence[Result], options: Options) -> str:
     return f"{100 * share:.3g}%" if share else "0"
 
 
-def _summarize(
-    row: Row, threads: int, measured: Measurement, options: Options
-) -> dict[str, object]:
-    layers = measured.layers
+def _summarize(measured: Measurement, options: Options) -> Cells:
+    row, layers = measured.row, measured.layers
     giga = 1e-9 * sum(layer.workload.work * layer.repeats for layer in layers)
-    ours = sum(layer.ours.seconds * layer.repeats for layer in layers)
-    peer = sum(layer.peer.seconds * layer.repeats for layer in layers)
+    ours, peer = measured.seconds
     whole = len(layers) == len(row.suite)
     return {
         "Suite": row.title if whole else f"{row.title} ({len(layers)} of {len(row.suite)} layers)",
-        "ISA": measured.isa,
-        "Threads": threads,
+        "Threads": measured.threads,
         "Ours": _rate(layers[0].workload, giga / ours, measured.our_peak),
         "Peer": _rate(layers[0].workload, giga / peer, measured.peer_peak),
         "Ratio": f"{peer / ours:.2f}",
@@ -161,8 +154,8 @@ def _summarize(
     }
 
 
-def _layer_table(layers: Sequence[Layer], options: Options) -> str:
-    total = sum(layer.ours.seconds * layer.repeats for layer in layers)
+def _layer_table(measured: Measurement, options: Options) -> str:
+    total, _ = measured.seconds
     return markdown(
         [
             {
@@ -177,6 +170,6 @@ def _layer_table(layers: Sequence[Layer], options: Options) -> str:
                 "Peer's kernel": peer.implementation,
                 "Peer's off": _differing([peer], options),
             }
-            for workload, repeats, ours, peer in layers
+            for workload, repeats, ours, peer in measured.layers
         ]
     )

@@ -1,27 +1,26 @@
-"""The libraries that run a whole ONNX model, each in a process of its own."""
+"""The libraries that run a whole network, each in a process of its own."""
 
+import functools
 import importlib
-import multiprocessing
-import os
 import re
 import statistics
 import time
-import timeit
+import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks import machine
-from benchmarks.models import INPUT
-from benchmarks.worker import wait_for_threads_to_sleep
+from benchmarks import models
+from benchmarks.models import INPUT, Image
+from benchmarks.process import Process, time_calls
 
-Array = NDArray[np.float32]
-Infer = Callable[[Array], Any]
+Logits = NDArray[np.float32]
+Infer = Callable[[Image], Any]
 
 # Long enough for sleeping threads to wake and settle on their cores.
 WARM_UP_SECONDS = 0.02
@@ -30,16 +29,20 @@ TURN_SECONDS = 0.05
 _infer: Infer  # The state of a runtime's process.
 
 
-class Runtime(Protocol):
-    @property
-    def module(self) -> str:
-        """What to import before the clock starts."""
+class Runtime(ABC):
+    # What to import before the clock starts.
+    module: ClassVar[str]
 
+    def convert(self, model: Path) -> Path:
+        """The file that `load` takes for an ONNX model."""
+        return model
+
+    @abstractmethod
     def load(self, model: Path, threads: int) -> Infer: ...
 
 
 @dataclass(frozen=True)
-class Pyonednn:
+class Pyonednn(Runtime):
     max_isa: str | None = None
     module = "pyonednn.onnx"
 
@@ -51,7 +54,7 @@ class Pyonednn:
 
 
 @dataclass(frozen=True)
-class OnnxRuntime:
+class OnnxRuntime(Runtime):
     # Without VNNI, its default kernels saturate.
     exact: bool = False
     # Unoptimized, it executes the graph as written.
@@ -71,7 +74,7 @@ class OnnxRuntime:
 
 
 @dataclass(frozen=True)
-class OpenVino:
+class OpenVino(Runtime):
     module = "openvino"
 
     def load(self, model: Path, threads: int) -> Infer:
@@ -84,6 +87,25 @@ class OpenVino:
         return lambda image: request.infer({INPUT: image}, share_inputs=True)[0]
 
 
+@dataclass(frozen=True)
+class PyTorch(Runtime):
+    engine: str
+    module = "torch"
+
+    def convert(self, model: Path) -> Path:
+        return models.as_torchscript(model, self.engine)
+
+    def load(self, model: Path, threads: int) -> Infer:
+        import torch
+
+        torch.set_num_threads(threads)
+        torch.set_grad_enabled(False)
+        torch.backends.quantized.engine = self.engine
+        warnings.filterwarnings("ignore", ".*deprecated")
+        network = torch.jit.load(model)
+        return lambda image: network(torch.from_numpy(image)).numpy()
+
+
 class Loaded(NamedTuple):
     seconds: float
     """From the file to the first answer, since a library may put work off until then."""
@@ -91,55 +113,38 @@ class Loaded(NamedTuple):
     """The whole process's, the interpreter and the library included."""
 
 
-class Process:
-    """A new interpreter that holds one runtime and one model."""
+class Runner(Process):
+    """Holds one runtime and one model."""
 
-    def __init__(self, runtime: Runtime, model: Path, threads: int, image: Array) -> None:
-        self._executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self.loaded = self._executor.submit(_load, runtime, model, threads, image).result()
+    def __init__(self, runtime: Runtime, model: Path, threads: int, image: Image) -> None:
+        super().__init__(threads)
+        self.loaded = self.call(_load, runtime, runtime.convert(model), threads, image)
 
-    def __enter__(self) -> Self:
-        return self
+    def logits(self, images: Sequence[Image]) -> Logits:
+        return self.call(_logits, images)
 
-    def __exit__(self, *_: object) -> None:
-        self._executor.shutdown()
-
-    def outputs(self, images: Sequence[Array]) -> Array:
-        return self._executor.submit(_outputs, images).result()
-
-    def take_turn(self, image: Array) -> float:
-        """Seconds for one inference. The process is idle when this returns."""
-        return self._executor.submit(_take_turn, image).result()
+    def take_turn(self, image: Image) -> float:
+        """Seconds for one inference."""
+        return self.call(_take_turn, image)
 
 
-def _load(runtime: Runtime, model: Path, threads: int, image: Array) -> Loaded:
+def _load(runtime: Runtime, model: Path, threads: int, image: Image) -> Loaded:
     global _infer
-    os.sched_setaffinity(0, machine.CORES[:threads])
     importlib.import_module(runtime.module)
     start = time.perf_counter()
     _infer = runtime.load(model, threads)
     _infer(image)
     seconds = time.perf_counter() - start
-    _outputs([image])  # ONNX Runtime plans its arena in the first run, and makes it in the second.
+    _infer(image)  # ONNX Runtime plans its arena in the first run, and makes it in the second.
     (peak_kib,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return Loaded(seconds, 1024 * int(peak_kib))
 
 
-def _outputs(images: Sequence[Array]) -> Array:
-    outputs = np.concatenate([_infer(image) for image in images])
-    wait_for_threads_to_sleep()
-    return outputs
+def _logits(images: Sequence[Image]) -> Logits:
+    return np.concatenate([_infer(image) for image in images])
 
 
-def _times(image: Array, seconds: float) -> list[float]:
-    times: list[float] = []
-    while sum(times) < seconds:
-        times.append(timeit.timeit(lambda: _infer(image), number=1))
-    return times
-
-
-def _take_turn(image: Array) -> float:
-    _times(image, WARM_UP_SECONDS)
-    seconds = statistics.median(_times(image, TURN_SECONDS))
-    wait_for_threads_to_sleep()
-    return seconds
+def _take_turn(image: Image) -> float:
+    run = functools.partial(_infer, image)
+    time_calls(run, WARM_UP_SECONDS)
+    return statistics.median(time_calls(run, TURN_SECONDS))

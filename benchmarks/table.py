@@ -1,11 +1,14 @@
 """What the command line asks of a table, and how a table is printed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from benchmarks import machine
+
+# One line of a table, by heading.
+Cells = dict[str, object]
 
 
 class VoidMeasurement(Exception):
@@ -42,15 +45,18 @@ class Table(Protocol):
         """Measures, and yields paragraphs and tables of Markdown as they become known."""
 
 
-def markdown(rows: Sequence[Mapping[str, object]]) -> str:
-    """A table with the first row's keys as headings, padded so that it reads as plain text too."""
+def markdown(rows: Sequence[Cells]) -> str:
+    """A table without its empty columns, padded so that it reads as plain text too."""
     if not rows:
         return "No row matches the options and this machine."
-    lines = [list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
+    headings = dict.fromkeys(heading for row in rows for heading in row)
+    columns = [[heading, *(str(row.get(heading, "")) for row in rows)] for heading in headings]
+    columns = [column for column in columns if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = list(zip(*columns, strict=True))
+    lines.insert(1, tuple("-" * width for width in widths))
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
+def thread_count(threads: int) -> str:
+    return "1 thread" if threads == 1 else f"{threads} threads"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 
 import pyonednn as dnn
 from benchmarks.onednn import OneDnn
+from benchmarks.workloads.layer import Layer
 
 Array = NDArray[Any]
-Arithmetic = Literal["int8", "f32", "bf16"]
+Arithmetic = Literal["int8", "f32"]
 
 PAGE_BYTES = 4096
 
@@ -61,6 +63,21 @@ class Workload(ABC):
     @abstractmethod
     def expected(self) -> list[Array]:
         """The reference's outputs for the first run."""
+
+
+@dataclass(frozen=True)
+class LayerWorkload(Workload):
+    """A convolution layer, in any direction."""
+
+    layer: Layer
+
+    @property
+    def name(self) -> str:
+        return self.layer.name
+
+    @property
+    def work(self) -> int:
+        return self.layer.operations
 
 
 def aligned(array: Array, *, channels_last: bool = False) -> Array:

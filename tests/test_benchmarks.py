@@ -1,17 +1,23 @@
-"""The benchmarks' suites, statistics and output checks. Nothing here is timed or needs oneDNN."""
+"""The benchmarks' suites, statistics and output checks. Nothing here is timed or needs a peer."""
 
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 
 import pyonednn as dnn
-from benchmarks import networks
+from benchmarks import chart, models, networks
 from benchmarks.__main__ import find_tables
+from benchmarks.models import qdq
+from benchmarks.models.builder import Builder
 from benchmarks.race import Entry, count_differing, paired_medians
-from benchmarks.ratio_table import RatioTable, Target
-from benchmarks.table import VoidMeasurement
+from benchmarks.ratio_table import RatioTable
+from benchmarks.runtimes import Loaded
+from benchmarks.table import VoidMeasurement, markdown
+from benchmarks.tables import networks as network_table
 from benchmarks.tables import overheads
+from benchmarks.target import Target
 from benchmarks.workloads.convolution import Convolution, Variant
 from benchmarks.workloads.layer import conv
 
@@ -82,3 +88,40 @@ def test_creation_is_timed_on_the_request_that_is_raced():
     for layer in networks.RESNET50:
         raced = Convolution(layer, Variant(algorithm="auto"))
         assert overheads.user_request(layer)() == raced.request()
+
+
+def test_a_table_leaves_out_its_empty_columns():
+    rows = [{"A": 1, "B": ""}, {"A": 22, "B": "", "C": 0}]
+    assert markdown(rows) == "| A  | C |\n| -- | - |\n| 1  |   |\n| 22 | 0 |"
+
+
+def test_pytorch_has_a_ratio_of_its_own_and_a_bar_where_it_has_a_column():
+    times = dict(zip(network_table.RUNTIMES, (1, 4, 6, 5, 3, 2), strict=True))
+    outcomes = {name: network_table.Outcome(t, Loaded(0, 0), None) for name, t in times.items()}
+    row = {"Network": "ResNet-50", "Threads": 1}
+    row |= network_table.speed_row(network_table.NETWORKS[0], "avx2", outcomes)
+    assert (row["Ratio"], row["Ratio to PyTorch"]) == ("4.00", "2.00")
+    assert [bar.ratio for bar in chart.bars(markdown([row]) + "\n")] == [4, 6, 5, 3, 2]
+    del row["PyTorch"], row["PyTorch onednn"]
+    assert [bar.ratio for bar in chart.bars(markdown([row]) + "\n")] == [4, 6, 5]
+
+
+def test_a_quantized_model_is_read_with_its_parameters_and_its_add_is_fused(tmp_path):
+    b = Builder()
+    x = b.relu(b.conv(b.image, 4, 1, 32))
+    y = b.relu(b.node("Add", b.conv(x, 4, 3), x.name))
+    model = b.model("tiny", b.flatten(b.node("GlobalAveragePool", y)))
+    onnx.save(model, tmp_path / "f32.onnx")
+    models.quantize(tmp_path / "f32.onnx", tmp_path / "int8.onnx")
+    operators = qdq.read(tmp_path / "int8.onnx")
+    _, first, second, add, *_ = operators
+    _, _, fused, average, _ = qdq.fuse_adds(operators)
+
+    assert first.zero_point == add.zero_point == 0 < second.zero_point  # the clamps are the ReLUs
+    assert (fused.kind, fused.inputs) == ("ConvAdd", (first.output, first.output))
+    assert (fused.scale, fused.zero_point, average.inputs) == (add.scale, 0, (fused.output,))
+    weights, bias = map(onnx.numpy_helper.to_array, model.graph.initializer[2:])
+    integers, scales, real_bias = fused.parameters
+    step = scales.max()
+    np.testing.assert_allclose(integers * scales[:, None, None, None], weights, atol=step / 2)
+    np.testing.assert_allclose(real_bias, bias, atol=first.scale * step)

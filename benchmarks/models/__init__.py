@@ -1,6 +1,8 @@
-"""Whole networks as ONNX files, with seeded weights. Each is built once and kept in a cache."""
+"""Whole networks as files, with seeded weights. Each is built once and kept in a cache."""
 
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -10,6 +12,10 @@ from numpy.typing import NDArray
 
 # Both report their use unless they find this when they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+# PyTorch would say in each process that its quantized tensors are deprecated.
+os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"
+
+Image = NDArray[np.float32]
 
 INPUT = "image"
 IMAGE_SHAPE = (1, 3, 224, 224)
@@ -20,7 +26,7 @@ class Files(NamedTuple):
     int8: Path
 
 
-def images(count: int, seed: int) -> list[NDArray[np.float32]]:
+def images(count: int, seed: int) -> list[Image]:
     """Normalized images, with patches of colour under the noise so that their outputs differ."""
     rng = np.random.default_rng(seed)
     patches = rng.normal(0, 0.9, (count, 1, 3, 7, 7)).repeat(32, -1).repeat(32, -2)
@@ -30,35 +36,55 @@ def images(count: int, seed: int) -> list[NDArray[np.float32]]:
 def files(name: str) -> Files:
     """A network of `architectures.NETWORKS`, under $BENCHMARK_MODELS, else build/models."""
     cache = Path(os.environ.get("BENCHMARK_MODELS", "build/models"))
-    cached = Files(cache / f"{name}-f32.onnx", cache / f"{name}-int8.onnx")
-    if not all(path.exists() for path in cached):
-        cache.mkdir(parents=True, exist_ok=True)
+    f32 = _cached(cache / f"{name}-f32.onnx", functools.partial(_build, name))
+    return Files(f32, _cached(cache / f"{name}-int8.onnx", functools.partial(quantize, f32)))
+
+
+def as_torchscript(int8: Path, engine: str) -> Path:
+    """The same network for one of PyTorch's quantized engines, beside the ONNX file."""
+    path = int8.with_name(f"{int8.stem}-{engine}.pt")
+    return _cached(path, functools.partial(_convert, int8, engine))
+
+
+def _cached(path: Path, write: Callable[[Path], None]) -> Path:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
         # An interrupted build must not leave half a file in the cache.
-        with TemporaryDirectory(dir=cache) as scratch:
-            built = Files(*(Path(scratch, path.name) for path in cached))
-            _build(name, built)
-            for source, target in zip(built, cached, strict=True):
-                source.replace(target)
-    return cached
+        with TemporaryDirectory(dir=path.parent) as scratch:
+            write(built := Path(scratch, path.name))
+            built.replace(path)
+    return path
 
 
-def _build(name: str, paths: Files) -> None:
-    # Imported here, so that a process whose memory is measured holds one library only.
+# These import their libraries late, so that a process whose memory is measured holds one only.
+
+
+def _build(name: str, target: Path) -> None:
     import onnx
-    from onnxruntime import quantization
 
     from benchmarks.models.architectures import NETWORKS
+
+    onnx.save(NETWORKS[name](), target)
+
+
+def _convert(int8: Path, engine: str, target: Path) -> None:
+    from benchmarks.models import torchscript
+
+    torchscript.convert(int8, engine, target)
+
+
+def quantize(f32: Path, target: Path) -> None:
+    from onnxruntime import quantization
 
     class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         feeds = ({INPUT: image} for image in images(8, seed=0))
 
-        def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+        def get_next(self) -> dict[str, Image] | None:
             return next(self.feeds, None)
 
-    onnx.save(NETWORKS[name](), paths.f32)
     quantization.quantize_static(
-        paths.f32,
-        paths.int8,
+        f32,
+        target,
         Calibration(),
         quant_format=quantization.QuantFormat.QDQ,
         per_channel=True,

@@ -3,6 +3,7 @@
 import onnx
 
 from benchmarks.models.builder import Builder
+from benchmarks.networks import MOBILENET_V2_STAGES, RESNET50_BLOCKS, VGG16_STAGES
 
 CLASSES = 1000
 # Trained residual branches add little each, or their sum would grow with the depth.
@@ -12,7 +13,7 @@ BRANCH_GAIN = 0.4
 def resnet50() -> onnx.ModelProto:
     b = Builder()
     x = b.max_pool(b.relu(b.conv(b.image, 64, 7, 2)), kernel=3, padding=1)
-    for stage, blocks in enumerate((3, 4, 6, 3)):
+    for stage, blocks in enumerate(RESNET50_BLOCKS):
         width = 64 << stage
         for block in range(blocks):
             stride = 2 if stage > 0 and block == 0 else 1
@@ -28,15 +29,7 @@ def resnet50() -> onnx.ModelProto:
 def mobilenet_v2() -> onnx.ModelProto:
     b = Builder()
     x = b.relu6(b.conv(b.image, 32, 3, 2))
-    for expansion, channels, blocks, first_stride in (
-        (1, 16, 1, 1),
-        (6, 24, 2, 2),
-        (6, 32, 3, 2),
-        (6, 64, 4, 2),
-        (6, 96, 3, 1),
-        (6, 160, 3, 2),
-        (6, 320, 1, 1),
-    ):
+    for expansion, channels, blocks, first_stride in MOBILENET_V2_STAGES:
         for block in range(blocks):
             y = b.relu6(b.conv(x, expansion * x.channels, 1)) if expansion > 1 else x
             y = b.relu6(b.conv(y, y.channels, 3, 1 if block else first_stride, groups=y.channels))
@@ -49,7 +42,7 @@ def mobilenet_v2() -> onnx.ModelProto:
 def vgg16() -> onnx.ModelProto:
     b = Builder()
     x = b.image
-    for channels, layers in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+    for channels, layers in VGG16_STAGES:
         for _ in range(layers):
             x = b.relu(b.conv(x, channels, 3))
         x = b.max_pool(x, kernel=2, padding=0)

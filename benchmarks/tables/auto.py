@@ -6,7 +6,8 @@ from dataclasses import replace
 import pyonednn as dnn
 from benchmarks.networks import OTHER_NETWORKS, RESNET50, VGG16
 from benchmarks.race import Entry, race
-from benchmarks.table import Options, markdown, verdict
+from benchmarks.table import Cells, Options, markdown, thread_count
+from benchmarks.target import verdict
 from benchmarks.worker import Worker
 from benchmarks.workloads.convolution import Convolution, Variant
 from benchmarks.workloads.layer import Layer
@@ -29,7 +30,7 @@ def has_choice(layer: Layer) -> bool:
     return True
 
 
-def compare(worker: Worker, layer: Layer, seconds: float, options: Options) -> dict[str, object]:
+def compare(worker: Worker, layer: Layer, seconds: float, options: Options) -> Cells:
     entries = [Entry(worker, Convolution(layer, Variant(algorithm=name))) for name in ALGORITHMS]
     direct, winograd, auto = results = race(entries, seconds, options)
     slowdown = auto.seconds / min(direct.seconds, winograd.seconds)
@@ -59,7 +60,7 @@ class AutoTable:
                         | compare(worker, layer, options.seconds / len(layers), options)
                         for layer in layers
                     ]
-            yield f"{worker.isa}; threads: {threads}\n\n{markdown(rows)}"
+            yield f"{worker.isa}; {thread_count(threads)}\n\n{markdown(rows)}"
 
 
 TABLE = AutoTable()

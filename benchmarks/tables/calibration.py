@@ -1,7 +1,8 @@
 """The peer against itself. A ratio far from 1 says that the machine is too noisy to measure on."""
 
 from benchmarks.networks import MOBILENET_V2_DEPTHWISE, RESNET50, VGG16
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 
 EVEN = Target.everywhere(0.97, at_most=1.03)

@@ -1,7 +1,8 @@
 """Direct int8 convolution. Without VNNI the targets are lower: we are exact, and oneDNN is not."""
 
 from benchmarks.networks import RESNET50, VGG16
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 
 TABLE = RatioTable(

@@ -1,7 +1,8 @@
 """The rest of the int8 convolution family: depthwise, zero points, other ranks and groups."""
 
 from benchmarks import networks
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 from benchmarks.workloads.post_ops import RELU, Sum
 

@@ -1,7 +1,8 @@
 """The gradients of 1x1 convolutions."""
 
-from benchmarks.networks import RESNET50
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.networks import RESNET50_POINTWISE
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.gradients import BackwardData, BackwardWeights
 
 TABLE = RatioTable(
@@ -9,7 +10,7 @@ TABLE = RatioTable(
     [
         Row(
             f"ResNet-50's 1x1 layers, backward {name}",
-            {gradient(layer): n for layer, n in RESNET50.items() if layer.kernel == (1, 1)},
+            {gradient(layer): n for layer, n in RESNET50_POINTWISE.items()},
             Target(vnni=0.9, avx2=0.9),
         )
         for name, gradient in (("data", BackwardData), ("weights", BackwardWeights))

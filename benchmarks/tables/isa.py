@@ -2,7 +2,8 @@
 
 import pyonednn as dnn
 from benchmarks.networks import RESNET50
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 
 TABLE = RatioTable(

@@ -1,6 +1,6 @@
-"""Whole int8 networks against ONNX Runtime and OpenVINO: speed, error, loading and memory."""
+"""Whole int8 networks against other runtimes: speed, error, loading and memory."""
 
-import time
+import functools
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,25 +12,36 @@ import numpy as np
 
 import pyonednn as dnn
 from benchmarks import models
-from benchmarks.race import paired_medians
-from benchmarks.ratio_table import Target
-from benchmarks.runtimes import Array, Loaded, OnnxRuntime, OpenVino, Process, Pyonednn, Runtime
-from benchmarks.table import Options, VoidMeasurement, markdown, verdict
+from benchmarks.models import Image
+from benchmarks.race import alternate
+from benchmarks.runtimes import (
+    Loaded,
+    Logits,
+    OnnxRuntime,
+    OpenVino,
+    Pyonednn,
+    PyTorch,
+    Runner,
+    Runtime,
+)
+from benchmarks.table import Cells, Options, VoidMeasurement, markdown, thread_count
+from benchmarks.target import Target, verdict
 
 OURS, ORT, ORT_EXACT, OPENVINO = "Ours", "ORT", "ORT exact", "OpenVINO"
+PYTORCH, PYTORCH_ONEDNN = "PyTorch", "PyTorch onednn"
 RUNTIMES: dict[str, Runtime] = {
     OURS: Pyonednn(),
     ORT: OnnxRuntime(),
     ORT_EXACT: OnnxRuntime(exact=True),
     OPENVINO: OpenVino(),
+    PYTORCH: PyTorch("x86"),
+    PYTORCH_ONEDNN: PyTorch("onednn"),
 }
 CHECKED_IMAGES = 8
 # Our error, over that of the int8 graph executed as written.
 MOST_ERROR = 1.1
 # Saturating sums stay far below this. A runtime that passes it has run something else.
 VOIDING_ERROR = 0.5
-
-Row = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -50,40 +61,37 @@ NETWORKS = (
 )
 
 
-class Result(NamedTuple):
+class Outcome(NamedTuple):
     seconds: float
     loaded: Loaded
-    outputs: Array
+    logits: Logits
 
 
-def race(model: Path, threads: int, images: list[Array], options: Options) -> dict[str, Result]:
+def race(model: Path, threads: int, images: list[Image], options: Options) -> dict[str, Outcome]:
     with ExitStack() as stack:
-        processes = [
-            stack.enter_context(Process(runtime, model, threads, images[0]))
+        runners = [
+            stack.enter_context(Runner(runtime, model, threads, images[0]))
             for runtime in RUNTIMES.values()
         ]
-        rounds: list[list[float]] = []
-        end = time.perf_counter() + options.seconds
-        while len(rounds) < options.rounds or time.perf_counter() < end:
-            rounds.append([process.take_turn(images[0]) for process in processes])
-        times = paired_medians(rounds)
+        turns = [functools.partial(runner.take_turn, images[0]) for runner in runners]
+        times = alternate(turns, options.seconds, options.rounds)
         return {
-            name: Result(seconds, process.loaded, process.outputs(images))
-            for name, process, seconds in zip(RUNTIMES, processes, times, strict=True)
+            name: Outcome(seconds, runner.loaded, runner.logits(images))
+            for name, runner, seconds in zip(RUNTIMES, runners, times, strict=True)
         }
 
 
-def outputs_of(runtime: Runtime, model: Path, images: list[Array]) -> Array:
-    with Process(runtime, model, 1, images[0]) as process:
-        return process.outputs(images)
+def logits_of(runtime: Runtime, model: Path, images: list[Image]) -> Logits:
+    with Runner(runtime, model, 1, images[0]) as runner:
+        return runner.logits(images)
 
 
-def relative_error(outputs: Array, expected: Array) -> float:
-    return float(np.linalg.norm(outputs - expected) / np.linalg.norm(expected))
+def relative_error(logits: Logits, expected: Logits) -> float:
+    return float(np.linalg.norm(logits - expected) / np.linalg.norm(expected))
 
 
-def speed_row(network: Network, isa: str, results: Mapping[str, Result]) -> Row:
-    times = {name: result.seconds for name, result in results.items()}
+def speed_row(network: Network, isa: str, outcomes: Mapping[str, Outcome]) -> Cells:
+    times = {name: outcome.seconds for name, outcome in outcomes.items()}
     fastest = min(times[ORT], times[OPENVINO]) / times[OURS]
     exact = times[ORT_EXACT] / times[OURS]
     return {
@@ -92,11 +100,12 @@ def speed_row(network: Network, isa: str, results: Mapping[str, Result]) -> Row:
         "Target": network.against_fastest.judge(isa, fastest),
         "Ratio to exact": f"{exact:.2f}",
         "Its target": network.against_exact.judge(isa, exact),
+        "Ratio to PyTorch": f"{min(times[PYTORCH], times[PYTORCH_ONEDNN]) / times[OURS]:.2f}",
     }
 
 
-def loading_row(network: Network, results: Mapping[str, Result]) -> Row:
-    loaded = {name: result.loaded for name, result in results.items()}
+def loading_row(network: Network, outcomes: Mapping[str, Outcome]) -> Cells:
+    loaded = {name: outcome.loaded for name, outcome in outcomes.items()}
     ours, limit = loaded[OURS], network.most_load_seconds
     fits = ours.peak_bytes <= loaded[ORT].peak_bytes
     return {
@@ -106,17 +115,17 @@ def loading_row(network: Network, results: Mapping[str, Result]) -> Row:
     }
 
 
-def error_row(files: models.Files, images: list[Array], races: list[dict[str, Result]]) -> Row:
-    expected = outputs_of(OnnxRuntime(), files.f32, images)
-    outputs = {name: result.outputs for name, result in races[0].items()}
-    outputs["As written"] = outputs_of(OnnxRuntime(optimized=False), files.int8, images)
-    errors = {name: relative_error(values, expected) for name, values in outputs.items()}
+def error_row(files: models.Files, images: list[Image], races: list[dict[str, Outcome]]) -> Cells:
+    expected = logits_of(OnnxRuntime(), files.f32, images)
+    logits = {name: outcome.logits for name, outcome in races[0].items()}
+    logits["As written"] = logits_of(OnnxRuntime(optimized=False), files.int8, images)
+    errors = {name: relative_error(values, expected) for name, values in logits.items()}
     for name, error in errors.items():
         if not error < VOIDING_ERROR:
             raise VoidMeasurement(f"{name}: {files.int8} is {error:.0%} off the f32 model")
-    oldest = outputs_of(Pyonednn(dnn.Isa.sse41), files.int8, images)
-    if not all(np.array_equal(results[OURS].outputs, oldest) for results in races):
-        raise VoidMeasurement(f"our outputs of {files.int8} depend on the ISA or the threads")
+    oldest = logits_of(Pyonednn(dnn.Isa.sse41), files.int8, images)
+    if not all(np.array_equal(outcomes[OURS].logits, oldest) for outcomes in races):
+        raise VoidMeasurement(f"our logits of {files.int8} depend on the ISA or the threads")
     ratio = errors[OURS] / errors["As written"]
     return {
         **{name: f"{error:.2%}" for name, error in errors.items()},
@@ -126,7 +135,7 @@ def error_row(files: models.Files, images: list[Array], races: list[dict[str, Re
 
 
 class NetworkTable:
-    title = "Whole networks against ONNX Runtime and OpenVINO"
+    title = "Whole networks"
 
     def blocks(self, options: Options) -> Iterator[str]:
         isa = dnn.Engine().required_isa
@@ -134,24 +143,27 @@ class NetworkTable:
             yield "Left out, since ONNX Runtime's ISA cannot be capped."
             return
         images = models.images(CHECKED_IMAGES if options.check else 1, seed=1)
+        counts = options.thread_counts()
         speed, loading, errors = [], [], []
         for network in (n for n in NETWORKS if options.selects(n.title, n.name)):
             files = models.files(network.name)
-            races = {n: race(files.int8, n, images, options) for n in options.thread_counts()}
-            for threads, results in races.items():
-                label: Row = {"Network": network.title, "Threads": threads}
-                speed.append(label | speed_row(network, isa, results))
-                loading.append(label | loading_row(network, results))
+            races = {threads: race(files.int8, threads, images, options) for threads in counts}
+            label: Cells = {"Network": network.title}
+            speed += [label | {"Threads": n} | speed_row(network, isa, races[n]) for n in counts]
+            loading.append(label | loading_row(network, races[counts[0]]))
             if options.check:
-                errors.append(
-                    {"Network": network.title} | error_row(files, images, [*races.values()])
-                )
+                errors.append(label | error_row(files, images, [*races.values()]))
         yield (
             f"int8, batch 1, {isa}. The ratio is the time of the faster of ONNX Runtime "
-            f"{version('onnxruntime')} (ORT) and OpenVINO {version('openvino')}, over ours."
+            f"{version('onnxruntime')} (ORT) and OpenVINO {version('openvino')}, over ours. "
+            f"That to PyTorch {version('torch')} takes the faster of its default engine (x86) "
+            "and its onednn engine."
         )
         yield markdown(speed)
-        yield "The time from the file to the first answer, and the process's peak of memory."
+        yield (
+            f"From the file to the first answer on {thread_count(counts[0])}, and the process's "
+            "peak of memory:"
+        )
         yield markdown(loading)
         if options.check:
             yield (

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import pyonednn as dnn
 from benchmarks import machine
 from benchmarks.networks import RESNET50, VGG16
-from benchmarks.table import Options, markdown, verdict
+from benchmarks.table import Cells, Options, markdown, thread_count
+from benchmarks.target import verdict
 from benchmarks.worker import Worker
 from benchmarks.workloads.convolution import Convolution, Variant
 from benchmarks.workloads.layer import Layer, conv
@@ -140,7 +141,7 @@ def summary(by_threads: Mapping[int, Costs]) -> str:
     return markdown(
         [
             {"Cost": cost.title}
-            | {f"{n} thread{'s' * (n > 1)}": cost.show(c[cost]) for n, c in by_threads.items()}
+            | {thread_count(n): cost.show(c[cost]) for n, c in by_threads.items()}
             | {"At most": cost.judge(costs[cost] for costs in by_threads.values())}
             for cost in next(iter(by_threads.values()))
         ]
@@ -157,11 +158,11 @@ class OverheadTable:
             calls, *layers = time_fresh_processes(threads, options.max_isa)
             by_threads[threads] = calls | median_and_worst(layers) | scratch_costs(engine, threads)
             if options.layers:
-                rows = [
+                rows: list[Cells] = [
                     {"Layer": layer.name} | {cost.title: cost.show(v) for cost, v in costs.items()}
                     for layer, costs in zip(RESNET50, layers, strict=True)
                 ]
-                yield f"Threads: {threads}\n\n{markdown(rows)}"
+                yield f"{thread_count(threads)}\n\n{markdown(rows)}"
         yield (
             f"{engine.isa}. Each time is the median of {PROCESSES} fresh processes. Creating a "
             "layer is building its descs, attr, descriptor and primitive."

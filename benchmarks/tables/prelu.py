@@ -1,19 +1,20 @@
 """PReLU in each broadcast class: one image, which the caches hold, and a batch of them."""
 
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.prelu import CLASSES, Prelu
 
-WORKLOADS = [
-    Prelu((batch, 64, 56, 56), broadcast, backward)
-    for backward in (False, True)
-    for broadcast in CLASSES
-    for batch in (1, 32)
-]
-
 TABLE = RatioTable(
-    "PReLU, f32",
+    "PReLU, f32: ratios, each with a target of 1.00",
     [
-        Row(f"{'Backward' if w.backward else 'Forward'}, {w.name}", {w: 1}, Target.everywhere(1))
-        for w in WORKLOADS
+        Row(
+            f"{'Backward' if backward else 'Forward'}, {broadcast}",
+            {Prelu(dims, broadcast, backward): 1},
+            Target.everywhere(1),
+            column="x".join(map(str, dims)),
+        )
+        for backward in (False, True)
+        for broadcast in CLASSES
+        for dims in ((1, 64, 56, 56), (32, 64, 56, 56))
     ],
 )

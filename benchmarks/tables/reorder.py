@@ -1,6 +1,7 @@
 """Reorders between NCHW and channels-last, of a feature map and of an RGB image."""
 
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.reorder import Reorder
 
 SHAPES = ((1, 64, 56, 56), (1, 3, 224, 224))

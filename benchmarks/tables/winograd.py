@@ -1,7 +1,8 @@
 """Winograd against oneDNN. Rates count a direct kernel's operations, so they can pass the peak."""
 
 from benchmarks.networks import RESNET50, VGG16
-from benchmarks.ratio_table import RatioTable, Row, Target
+from benchmarks.ratio_table import RatioTable, Row
+from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 
 AUTO = Variant(algorithm="auto")

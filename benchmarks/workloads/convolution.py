@@ -11,7 +11,15 @@ import numpy as np
 
 import pyonednn as dnn
 from benchmarks.onednn import FORWARD_INFERENCE, Arg, OneDnn, dims
-from benchmarks.workload import Arithmetic, Array, Prepared, Workload, aligned, uniform
+from benchmarks.workload import (
+    Arithmetic,
+    Array,
+    LayerWorkload,
+    Prepared,
+    Workload,
+    aligned,
+    uniform,
+)
 from benchmarks.workloads import post_ops
 from benchmarks.workloads.layer import Layer
 from pyonednn import reference
@@ -62,32 +70,22 @@ class Data(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Convolution(Workload):
-    layer: Layer
+class Convolution(LayerWorkload):
     variant: Variant
 
     @property
-    def name(self) -> str:
-        return self.layer.name
-
-    @property
     def arithmetic(self) -> Arithmetic:
-        return "int8" if self.variant.quantized else "bf16" if self.variant.src == "bf16" else "f32"
-
-    @property
-    def work(self) -> int:
-        return self.layer.operations
+        return "int8" if self.variant.quantized else "f32"
 
     @property
     def exact(self) -> bool:
         return self.variant.algorithm != "winograd_8bit"
 
-    def tolerance(self, expected: Array) -> float | Array:
+    def tolerance(self, expected: Array) -> float:
         if self.variant.quantized:
             return 0
         # Partial sums are near 1, and their rounding errors add up like a random walk.
-        summing = 16 * 2.0**-24 * math.sqrt(self.layer.products_per_output + 16)
-        return summing + (2.0**-7 * np.abs(expected) if self.variant.dst == "bf16" else 0)
+        return 16 * 2.0**-24 * math.sqrt(self.layer.products_per_output + 16)
 
     def data(self) -> Data:
         layer, variant = self.layer, self.variant
@@ -186,10 +184,7 @@ class Convolution(Workload):
             peer.desc(layer.weights_dims, self.variant.weights, "any"),
             bias.desc,
             dst.desc,
-            dims(layer.geometry["strides"]),
-            dims(layer.geometry["dilates"]),
-            dims(layer.geometry["padding_l"]),
-            dims(layer.geometry["padding_r"]),
+            *map(dims, layer.geometry_in_order),
             attr,
         )
         weights = peer.allocate(peer.argument_desc(descriptor, Arg.WEIGHTS))

@@ -11,26 +11,15 @@ import numpy as np
 
 import pyonednn as dnn
 from benchmarks.onednn import FORWARD_TRAINING, Arg, OneDnn, dims
-from benchmarks.workload import Arithmetic, Array, Prepared, Workload, aligned, uniform
-from benchmarks.workloads.layer import Layer
+from benchmarks.workload import Arithmetic, Array, LayerWorkload, Prepared, aligned, uniform
 from pyonednn import reference
 
 
 @dataclass(frozen=True)
-class _Gradient(Workload):
-    layer: Layer
-
-    @property
-    def name(self) -> str:
-        return self.layer.name
-
+class _Gradient(LayerWorkload):
     @property
     def arithmetic(self) -> Arithmetic:
         return "f32"
-
-    @property
-    def work(self) -> int:
-        return self.layer.operations
 
     def _tensors(self) -> Iterator[Array]:
         """With the dims of src, dst and the weights."""
@@ -43,11 +32,9 @@ class _Gradient(Workload):
         self, peer: OneDnn, direction: str, src: c_void_p, dst: c_void_p, *bias: c_void_p
     ) -> c_void_p:
         """A gradient's descriptor takes the forward one as a hint."""
-        shape = self.layer.geometry
-        per_axis = shape["strides"], shape["dilates"], shape["padding_l"], shape["padding_r"]
         direct = peer.constant("alg_kind", "convolution_direct")
         leading = direct, src, peer.desc(self.layer.weights_dims, "f32", "any")
-        trailing = dst, *map(dims, per_axis)
+        trailing = dst, *map(dims, self.layer.geometry_in_order)
         create = "convolution_{}_primitive_desc_create".format
         forward = peer.create(
             create("forward"), peer.engine, FORWARD_TRAINING, *leading, None, *trailing, None

@@ -74,6 +74,11 @@ class Layer:
         )
 
     @property
+    def geometry_in_order(self) -> tuple[Axes, ...]:
+        """As oneDNN's C functions take it."""
+        return self.stride, self.geometry["dilates"], self.padding, self.padding
+
+    @property
     def products_per_output(self) -> int:
         return self.in_channels // self.groups * math.prod(self.kernel)
 
