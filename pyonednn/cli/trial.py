@@ -15,10 +15,6 @@ from pyonednn.post_ops import Eltwise
 from pyonednn.primitive import Primitive
 from pyonednn.signature import Signature
 
-# The reference takes these from float64, so the last bits may differ.
-TRANSCENDENTAL = frozenset(
-    ("elu", "tanh", "exp", "log", "logistic", "pow", "swish", "soft_relu", "mish")
-) | {"gelu_erf", "gelu_tanh"}
 FLOAT_TOLERANCE = 1e-5
 # winograd_8bit's mean error, over the result's mean magnitude.
 APPROXIMATE_TOLERANCE = 0.15
@@ -60,7 +56,7 @@ def find_fault(case: Case, primitive: Primitive) -> str | None:
     if len(names) == 1:
         outputs, expected = [outputs], [expected]
     is_exact = case.types[0].is_integer and not any(
-        isinstance(op, Eltwise) and op.algorithm in TRANSCENDENTAL for op in pd.attr.post_ops
+        isinstance(op, Eltwise) and op.algorithm.is_transcendental for op in pd.attr.post_ops
     )
     for name, output, wanted in zip(names, outputs, expected, strict=True):
         if pd.algorithm == "winograd_8bit":
@@ -111,9 +107,7 @@ def _laid_out(primitive: Primitive, values: dict[str, Array]) -> dict[str, Any]:
             arguments[name] = dnn.Memory(desc)
             if name in values:
                 arguments[name].numpy()[...] = values[name]
-            if (
-                desc.overlaps_itself
-            ):  # The reference too must see only the last write to each place.
+            if desc.overlaps_itself:  # The reference too must see only each place's last write.
                 values[name] = arguments[name].numpy()
     if pd.attr.scratchpad_mode is dnn.ScratchpadMode.user:
         arguments["scratchpad"] = dnn.Memory(pd.scratchpad_desc)
