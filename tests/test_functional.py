@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pyonednn as dnn
-from pyonednn import functional
+from pyonednn.functional.conv_primitive import convolution_for
 from support.tensors import assert_same_bits, random_values
 
 RNG = np.random.default_rng(0)
@@ -112,10 +112,10 @@ def test_the_result_has_the_type_and_layout_that_the_inputs_imply():
 def test_a_repeated_call_reuses_its_primitive_but_rereads_the_weights():
     w = W.copy()
     assert dnn.conv(X, w).any()
-    misses = functional._convolution.cache_info().misses
+    misses = convolution_for.cache_info().misses
     w[...] = 0
     assert not dnn.conv(X.copy(), w).any()
-    assert functional._convolution.cache_info().misses == misses
+    assert convolution_for.cache_info().misses == misses
 
 
 @pytest.mark.parametrize(
@@ -145,6 +145,13 @@ def test_a_repeated_call_reuses_its_primitive_but_rereads_the_weights():
         ({"out": np.empty((2, 6, 3, 3), np.float32)}, "out's shape"),
         ({"out": np.empty((2, 6, 3, 4), np.float32), "dtype": "u8"}, "which out has"),
         ({"out": np.broadcast_to(np.float32(0), (2, 6, 3, 4))}, "read-only"),
+        ({"w": W[:0]}, "w's shape"),
+        ({"padding": 2**30}, "x's padded size"),
+        ({"scales": {"dst": None}}, r"^scales\['dst'\]: got None, expected a number"),
+        ({"x": X.astype(np.float32)}, "^x and w: got f32 and s8"),
+        ({"w": W[:4, :, :1, :1], "out": X}, "^out: overlaps x"),
+        ({"zero_points": {"dst": 3}}, r"^zero_points\['dst'\]: the result is f32"),
+        ({"post_ops": dnn.PostOps().prelu(2), "operands": {0: ROW}}, r"^operands\[0\]: got shape"),
     ],
 )
 def test_a_wrong_argument_is_named(arguments, message):
