@@ -1,4 +1,4 @@
-"""The `pyonednn` command. Each subcommand is a module with `add_arguments` and `run`."""
+"""The `pyonednn` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
 import argparse
 import os
@@ -6,13 +6,13 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from pyonednn.cli import bench, info, model
+from pyonednn.cli import bench, info, run
 from pyonednn.engine import Engine
 from pyonednn.errors import Error
 
 BAD_INPUT = 2
 
-_COMMANDS = {"info": info, "bench": bench, "run": model}
+_COMMANDS = {"info": info, "bench": bench, "run": run}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
-        status: int = _COMMANDS[options.command].run(
+        status: int = _COMMANDS[options.command].execute(
             options, Engine(options.max_isa, options.threads)
         )
         sys.stdout.flush()
@@ -42,8 +42,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+class _ShowVersion(argparse.Action):
+    """argparse's own needs the version beforehand, and finding it would slow every command."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata
+
+        print(parser.prog, metadata.version("pyonednn"))
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="pyonednn", allow_abbrev=False)
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
         command = commands.add_parser(

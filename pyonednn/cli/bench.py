@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace, engine: Engine) -> int:
+def execute(options: argparse.Namespace, engine: Engine) -> int:
     jobs = read_jobs(options.problems)
     if not jobs:
         raise InvalidArguments("no problem is given, such as mb1ic64ih56oc64oh56kh3ph1")

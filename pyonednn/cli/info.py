@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has only those that all commands share."""
 
 
-def run(options: argparse.Namespace, engine: Engine) -> int:
+def execute(options: argparse.Namespace, engine: Engine) -> int:
     cpu = engine.cpu
     caches = {"l1": cpu.l1, "l2": cpu.l2, "l3": cpu.l3}
     isas = [isa for isa in Isa if not isa.features & ~cpu.features]

@@ -84,7 +84,10 @@ def test_without_files_the_inputs_are_random(capsys):
         ("model.onnx absent.npy b.npy", "absent.npy"),
         ("model.onnx objects.npy b.npy", "objects.npy is not a .npy file of numbers"),
         ("model.onnx empty.npy b.npy", "empty.npy is not a .npy file of numbers"),
-        ("model.onnx -o out.npy", "expected .npz"),
+        ("model.onnx -o out.npy", "expected .npz for the outputs ['mixed', 'file']"),
+        # These inputs would fail the run, so the destination is checked first.
+        ("lone.onnx b.npy a.npy -o out.txt", "expected .npy or .npz"),
+        ("lone.onnx b.npy a.npy -o absent/out.npy", "a folder that exists"),
     ],
 )
 def test_bad_input_gets_a_message(capsys, line, message):

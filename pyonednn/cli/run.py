@@ -6,20 +6,19 @@ import argparse
 import json
 import statistics
 import time
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import pyonednn as dnn
-from pyonednn.cli import timing
+from pyonednn.cli import tensor_files, timing
+from pyonednn.cli.data import Array
 from pyonednn.errors import Error, InvalidArguments
 
 if TYPE_CHECKING:
-    from pyonednn.onnx import Session
+    from pyonednn.onnx import NodeArg, Session
 
 SUMMARY = "run an ONNX model, and report its latency"
 
@@ -27,7 +26,6 @@ PROFILED_RUNS = 5
 LARGEST_SHOWN = 5
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
-Array = NDArray[Any]
 Record = dict[str, Any]
 
 
@@ -51,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace, engine: dnn.Engine) -> int:
+def execute(options: argparse.Namespace, engine: dnn.Engine) -> int:
     try:
         load = dnn.onnx.Session
     except ImportError as error:
@@ -59,11 +57,14 @@ def run(options: argparse.Namespace, engine: dnn.Engine) -> int:
     start = time.perf_counter()
     session = load(options.model, engine)
     load_ms = 1e3 * (time.perf_counter() - start)
-    feeds = _read_feeds(session, options.inputs) if options.inputs else _random_feeds(session)
     names = [output.name for output in session.get_outputs()]
+    if options.output:
+        tensor_files.check_destination(options.output, names)
+    declared = session.get_inputs()
+    feeds = tensor_files.read(declared, options.inputs) if options.inputs else _random(declared)
     outputs = dict(zip(names, session.run(None, feeds), strict=True))
     if options.output:
-        _save(options.output, outputs)
+        tensor_files.save(options.output, outputs)
 
     report: Record = {
         "isa": engine.isa,
@@ -80,37 +81,11 @@ def run(options: argparse.Namespace, engine: dnn.Engine) -> int:
     return 0
 
 
-def _read_feeds(session: Session, arguments: Sequence[str]) -> dict[str, Array]:
-    names = [declared.name for declared in session.get_inputs()]
-    paths: dict[str, str] = {}
-    unnamed = []
-    for argument in arguments:
-        name, equals, path = argument.partition("=")
-        if not equals or (name not in names and Path(argument).exists()):
-            unnamed.append(argument)
-        elif name in paths or name not in names:
-            raise InvalidArguments(f"{argument}: expected each of the inputs {names} once")
-        else:
-            paths[name] = path
-    if len(arguments) != len(names):
-        raise InvalidArguments(f"got {len(arguments)} files for the inputs {names}")
-    paths |= zip([name for name in names if name not in paths], unnamed, strict=True)
-    return {name: _read_array(paths[name]) for name in names}
-
-
-def _read_array(path: str) -> Array:
-    with open(path, "rb") as file:
-        try:
-            return np.lib.format.read_array(file, allow_pickle=False)
-        except ValueError as error:
-            raise InvalidArguments(f"{path} is not a .npy file of numbers: {error}") from None
-
-
-def _random_feeds(session: Session) -> dict[str, Array]:
+def _random(inputs: Sequence[NodeArg]) -> dict[str, Array]:
     """An open batch is 1. No other open dim is guessed, since the latency depends on it."""
     rng = np.random.default_rng(0)
     feeds = {}
-    for declared in session.get_inputs():
+    for declared in inputs:
         shape: list[Any] = list(declared.shape)
         if not all(isinstance(dim, int) for dim in shape[1:]):
             raise InvalidArguments(f"{declared.name} has the open shape {shape}: give a .npy file")
@@ -120,19 +95,6 @@ def _random_feeds(session: Session) -> dict[str, Array]:
         values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 128, shape)
         feeds[declared.name] = np.asarray(values, dtype)
     return feeds
-
-
-def _save(path: Path, outputs: dict[str, Array]) -> None:
-    if path.suffix == ".npy" and len(outputs) == 1:
-        np.save(path, next(iter(outputs.values())))
-    elif path.suffix == ".npz":
-        # np.savez takes names as keywords, so it has none for an output called "file".
-        with zipfile.ZipFile(path, "w") as archive:
-            for name, array in outputs.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
-    else:
-        raise InvalidArguments(f"--output: got {path}, expected .npz, or .npy for a lone output")
 
 
 def _summary(name: str, array: Array) -> Record:

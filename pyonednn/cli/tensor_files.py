@@ -1,0 +1,63 @@
+"""The `.npy` and `.npz` files of `pyonednn run`: a model's inputs, and its outputs."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyonednn.cli.data import Array
+from pyonednn.errors import InvalidArguments
+
+if TYPE_CHECKING:
+    from pyonednn.onnx import NodeArg
+
+
+def read(inputs: Sequence[NodeArg], arguments: Sequence[str]) -> dict[str, Array]:
+    """Each argument is `NAME=PATH`, or a path for the next input that has no file."""
+    names = [declared.name for declared in inputs]
+    paths: dict[str, str] = {}
+    unnamed = []
+    for argument in arguments:
+        name, equals, path = argument.partition("=")
+        if not equals or (name not in names and Path(argument).exists()):
+            unnamed.append(argument)
+        elif name in paths or name not in names:
+            raise InvalidArguments(f"{argument}: expected each of the inputs {names} once")
+        else:
+            paths[name] = path
+    if len(arguments) != len(names):
+        raise InvalidArguments(f"got {len(arguments)} files for the inputs {names}")
+    paths |= zip([name for name in names if name not in paths], unnamed, strict=True)
+    return {name: _read_array(paths[name]) for name in names}
+
+
+def _read_array(path: str) -> Array:
+    with open(path, "rb") as file:
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        except ValueError as error:
+            raise InvalidArguments(f"{path} is not a .npy file of numbers: {error}") from None
+
+
+def check_destination(path: Path, outputs: Sequence[str]) -> None:
+    """Refuses before the model runs what `save` would refuse after."""
+    if path.suffix != ".npz" and not (path.suffix == ".npy" and len(outputs) == 1):
+        expected = ".npy or .npz" if len(outputs) == 1 else f".npz for the outputs {outputs}"
+        raise InvalidArguments(f"--output: got {path}, expected {expected}")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InvalidArguments(f"--output: got {path}, expected a file in a folder that exists")
+
+
+def save(path: Path, outputs: dict[str, Array]) -> None:
+    if path.suffix == ".npy":
+        np.save(path, next(iter(outputs.values())))
+        return
+    # np.savez takes names as keywords, so it has none for an output called "file".
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
