@@ -15,15 +15,25 @@ class Unimplemented(Error):
     """A well-formed request that no implementation takes. The message gives each one's reason."""
 
 
-_brief = reprlib.Repr()
-_brief.maxtuple = _brief.maxlist = 16
-_brief.maxstring = _brief.maxother = 100
+class _Brief(reprlib.Repr):
+    """Shows anything on one short line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxtuple = self.maxlist = 16
+        self.maxstring = self.maxother = 100
+
+    def repr_instance(self, x: object, level: int) -> str:
+        shape = getattr(x, "shape", None)
+        if isinstance(shape, tuple) and len(shape) > 1:
+            return f"an array of shape {tuple(shape)}"
+        return " ".join(super().repr_instance(x, level).split())
 
 
 def invalid(name: str, got: object, expected: str) -> InvalidArguments:
     """The error for argument `name`. However large `got` is, it is shown briefly."""
     try:
-        shown = _brief.repr(got)
+        shown = _Brief().repr(got)
     except ValueError:  # Python refuses to print an integer of thousands of digits.
         shown = f"a huge {type(got).__name__}"
     return InvalidArguments(f"{name}: got {shown}, expected {expected}")

@@ -14,7 +14,7 @@ from pyonednn.attributes import PrimitiveAttr
 from pyonednn.convolution import setup
 from pyonednn.convolution.panels import Panels
 from pyonednn.convolution.problem import ConvolutionProblem
-from pyonednn.convolution.split_panels import SplitOrWidePanels
+from pyonednn.convolution.staggered_panels import StaggeredOrWidePanels
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.band import Conversion
@@ -22,7 +22,7 @@ from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.view import ELEMENT_SIZES, View
 from pyonednn.schedule import ScheduleBuilder, Word
 
-_FEWEST_SPLIT_INPUTS = 32  # In a shorter run, looking for second passes costs what bytes save.
+_MANY_INPUTS = 32  # With fewer, a lane that is only partly filled costs what bytes save.
 
 
 class Corrections(NamedTuple):
@@ -46,10 +46,11 @@ def choose_panels(isa: Isa, problem: ConvolutionProblem, attr: PrimitiveAttr) ->
     sums_source = "weights" in attr.zero_points or (problem.weights.dtype, dtype) == ("u8", "s8")
     shape = (isa.lanes, problem.groups, problem.outputs, problem.inputs, problem.kernel)
 
-    may_split = allows_bytes and dtype == "s16" and (sums_source or problem.weights.dtype == "s8")
+    may_stagger = allows_bytes and dtype == "s16" and (sums_source or problem.weights.dtype == "s8")
     is_packed_once = problem.weights.is_any or problem.weights.packed is not None
-    if may_split and is_packed_once and problem.inputs >= _FEWEST_SPLIT_INPUTS:
-        return SplitOrWidePanels(dtype, *shape, sums_source=sums_source)
+    fills_lanes = problem.inputs % 4 == 0 or problem.inputs >= _MANY_INPUTS
+    if may_stagger and is_packed_once and fills_lanes:
+        return StaggeredOrWidePanels(dtype, *shape, sums_source=sums_source)
 
     last = problem.axes[-1]
     wastes_lanes = problem.inputs * ELEMENT_SIZES[dtype] % 4 != 0

@@ -96,7 +96,7 @@ class Panels(Packing):
     def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         elementwise.clear(s, isa, View(packed, "s32", ()), self.size // 4)
         plain = self._with_groups(plain)
-        dims, panels = self._view(packed)
+        dims, panels = self._run_dims, self._view(packed, self.run_bytes, self.step_bytes, 4)
         if not self._is_direct(plain, panels):
             by_tap, plain_in_runs = self._in_runs(s, plain.dtype)
             elementwise.copy(s, isa, self.plain_dims, plain, by_tap)
@@ -111,8 +111,10 @@ class Panels(Packing):
             self._sum(s, isa, packed)
 
     def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
-        plain = self._with_groups(plain)
-        dims, panels = self._view(packed)
+        self._unpack_from(s, isa, self._view(packed, self.run_bytes, self.step_bytes, 4), plain)
+
+    def _unpack_from(self, s: ScheduleBuilder, isa: Isa, panels: View, plain: View) -> None:
+        dims, plain = self._run_dims, self._with_groups(plain)
         shift = self._shift(s, plain, 128)
         if self._is_direct(plain, panels):
             elementwise.apply(s, isa, dims, panels, Epilogue(plain, shift))
@@ -136,12 +138,12 @@ class Panels(Packing):
         rank = len(plain.strides)
         return plain if rank == len(self.plain_dims) else plain.with_axes((None, *range(rank)))
 
-    def _view(self, packed: Word) -> tuple[tuple[int, ...], View]:
-        dims = self._run_dims
-        taps = [self.run_bytes * math.prod(dims[i + 1 :]) for i in range(3, len(dims))]
-        strides = (self.panels * self.panel_bytes, self.panel_bytes, self.step_bytes, *taps)
-        inner = ((), ((self.lanes, 4),), ((self.depth, 4 // self.depth),), *[()] * len(taps))
-        return dims, View(packed, self.dtype, strides, inner)
+    def _view(self, address: Word, run: int, step: int, lane: int) -> View:
+        """With the dims of runs, for these strides in bytes."""
+        dims, panel = self._run_dims, self.runs * run
+        taps = [run * math.prod(dims[i + 1 :]) for i in range(3, len(dims))]
+        inner = ((), ((self.lanes, lane),), ((self.depth, 4 // self.depth),), *[()] * len(taps))
+        return View(address, self.dtype, (self.panels * panel, panel, step, *taps), inner)
 
     def _is_direct(self, plain: View, panels: View) -> bool:
         return self.joined_taps == 1 and elementwise.nestable((plain, panels))

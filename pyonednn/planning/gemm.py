@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from pyonednn._native import EPILOGUE_REGISTERS, TilingConf
+from pyonednn._native import EPILOGUE_REGISTERS, STAGGERED_PANELS, TilingConf
 from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning.tiling import even_size, runs
@@ -32,13 +32,20 @@ def is_fused(isa: Isa, dot: str) -> bool:
     """Whether one instruction both multiplies and accumulates."""
     if dot == "f32":
         return isa.includes(Isa.avx2)
-    return isa.has_vnni or dot not in ("s16", "split_u8s8")
+    return isa.has_vnni or dot not in ("s16", "safe_u8s8")
+
+
+def _reads_half_in_place(isa: Isa, dot: str, vectors: int) -> bool:
+    """With two instructions to a product, loads are to spare: the best use of 16 registers."""
+    return dot == "s16" and vectors == 4 and isa.registers == 16 and not isa.has_vnni
 
 
 def _step_cycles(isa: Isa, dot: str, pixels: int, vectors: int) -> float:
     fused = is_fused(isa, dot)
     loads = pixels + vectors
-    each = 0.5 if fused else 1.25 if dot == "split_u8s8" else 0.7
+    each = 0.5 if fused else 1.25 if dot == "safe_u8s8" else 0.7
+    if _reads_half_in_place(isa, dot, vectors):
+        each = 0.66
     multiplying = pixels * vectors * each
     latency = 5 if fused else 1
     fetching = vectors * _L2_CYCLES_PER_VECTOR
@@ -63,12 +70,14 @@ def choose_tile(isa: Isa, dot: str, pixels: int, channels: int) -> GemmTile:
         )
         return GemmTile(width, depth * isa.lanes, cycles / (pixels * vectors))
 
-    tiles = [tile(1, min(vectors, _MOST_VECTORS))]  # One pixel reads B straight from memory.
-    for depth in range(1, min(vectors, 4) + 1):
+    deepest = min(vectors, STAGGERED_PANELS if dot == "safe_u8s8" else _MOST_VECTORS)
+    tiles = [tile(1, deepest)]  # One pixel reads B straight from memory.
+    for depth in range(1, min(deepest, 4) + 1):
         if depth == 3 and _MOST_VECTORS < vectors < _MANY_VECTORS and vectors % 3:
             continue  # Threads could not share such tiles evenly.
-        # B's vectors, A's lane, a product, and the ones that add up split bytes' products.
-        reserved = max(EPILOGUE_REGISTERS, depth + 1 + (not fused) + (dot == "split_u8s8"))
+        # B's vectors, A's lane, a product, and the ones that add up bytes' products.
+        held = depth // 2 if _reads_half_in_place(isa, dot, depth) else depth
+        reserved = max(EPILOGUE_REGISTERS, held + 1 + (not fused) + (dot == "safe_u8s8"))
         most = min((isa.registers - reserved) // depth, _MOST_PIXELS, pixels)
         tiles += [tile(width, depth) for width in {most, even_size(pixels, most)}]
     return min(tiles, key=lambda candidate: (candidate.cycles, -candidate.pixels))

@@ -8,7 +8,7 @@
 #include "kernels/pad.hpp"
 #include "kernels/pooling.hpp"
 #include "kernels/prelu_backward.hpp"
-#include "kernels/split_pairs.hpp"
+#include "kernels/stagger.hpp"
 #include "kernels/transpose.hpp"
 #include "kernels/winograd_dst.hpp"
 #include "kernels/winograd_src.hpp"
@@ -23,12 +23,14 @@ void bind_kernels(nanobind::module_& module) {
   bind_conf<StoreConf>(module, "StoreConf");
   bind_conf<EpilogueConf>(module, "EpilogueConf");
   bind_conf<TilingConf>(module, "TilingConf");
-  bind_conf<SplitRun>(module, "SplitRun")
-      .def_prop_ro("count_offset", &SplitRun::count_offset)
-      .def_prop_ro("passes_offset", &SplitRun::passes_offset)
-      .def_prop_ro("nbytes", &SplitRun::bytes);
+  bind_conf<StaggeredRun>(module, "StaggeredRun")
+      .def_prop_ro("capacity", &StaggeredRun::capacity)
+      .def_prop_ro("added_offset", &StaggeredRun::added_offset)
+      .def_prop_ro("list_offset", &StaggeredRun::list_offset)
+      .def_prop_ro("nbytes", &StaggeredRun::bytes);
   module.attr("EPILOGUE_REGISTERS") = epilogue_registers;
   module.attr("GEMM_UNROLL") = gemm_unroll;
+  module.attr("STAGGERED_PANELS") = staggered_panels;
 
   bind_kernel<AmxGemmConf>(module, "AmxGemmConf");
   bind_kernel<DepthwiseConf>(module, "DepthwiseConf");
@@ -37,7 +39,7 @@ void bind_kernels(nanobind::module_& module) {
   bind_kernel<PadConf>(module, "PadConf");
   bind_kernel<PoolingConf>(module, "PoolingConf");
   bind_kernel<PreluBackwardConf>(module, "PreluBackwardConf");
-  bind_kernel<SplitPairsConf>(module, "SplitPairsConf");
+  bind_kernel<StaggerConf>(module, "StaggerConf");
   bind_kernel<TransposeConf>(module, "TransposeConf");
   bind_kernel<WinogradDstConf>(module, "WinogradDstConf");
   bind_kernel<WinogradSrcConf>(module, "WinogradSrcConf");

@@ -24,4 +24,20 @@ void limit_bytes(Emitter& e, const Vec& v, const Source& bound) {
   e.has(Feature::avx) ? e.vpminub(v, v, bound) : e.pminub(v, bound);
 }
 
+void mark_unsafe_pairs(Emitter& e, const Vec& d, const Vec& weights) {
+  require(!e.has(Feature::avx512), "AVX-512 compares into masks");
+  const bool vex = e.has(Feature::avx);
+  const auto limit = e.splat_bits(0x00800080);
+  e.move(d, e.splat_bits(0x01010101));
+  vex ? e.vpmaddubsw(d, d, weights) : e.pmaddubsw(d, weights);
+  vex ? e.vpabsw(d, d) : e.pabsw(d, d);
+  vex ? e.vpcmpgtw(d, d, limit) : e.pcmpgtw(d, limit);
+}
+
+void jump_if_any(Emitter& e, const Vec& v, const Source& bits, const Xbyak::Label& target) {
+  require(!e.has(Feature::avx512), "AVX-512 tests into masks");
+  e.has(Feature::avx) ? e.vptest(v, bits) : e.ptest(v, bits);
+  e.jnz(target);
+}
+
 }  // namespace pyonednn

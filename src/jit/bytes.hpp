@@ -11,4 +11,11 @@ void max_bytes(Emitter& e, const Vec& d, const Elements& elements);
 // v = min(v, bound), on unsigned bytes.
 void limit_bytes(Emitter& e, const Vec& v, const Source& bound);
 
+// Sets each pair of d's bytes to all ones if the s8 there sum to more than 128 in magnitude, so
+// that Dot::safe_u8s8 could saturate, else to zero. Not for AVX-512, which compares into masks.
+void mark_unsafe_pairs(Emitter& e, const Vec& d, const Vec& weights);
+
+// Jumps if v has any of these bits. Not for AVX-512.
+void jump_if_any(Emitter& e, const Vec& v, const Source& bits, const Xbyak::Label& target);
+
 }  // namespace pyonednn

@@ -113,6 +113,22 @@ PYONEDNN_SHIFT(shift_right, psrld)
 PYONEDNN_SHIFT(shift_right_signed, psrad)
 #undef PYONEDNN_SHIFT
 
+void Emitter::shift_count(const Vec& d, const Gpr& bits) {
+  has(Feature::avx) ? vmovd(low(d, 16), bits.cvt32()) : movd(d, bits.cvt32());
+}
+
+void Emitter::shift_left(const Vec& d, const Vec& a, const Vec& count) {
+  if (has(Feature::avx)) return vpslld(d, a, low(count, 16));
+  move(d, a);
+  pslld(d, count);
+}
+
+void Emitter::shift_right(const Vec& d, const Vec& a, const Vec& count) {
+  if (has(Feature::avx)) return vpsrld(d, a, low(count, 16));
+  move(d, a);
+  psrld(d, count);
+}
+
 void Emitter::sub_integers(const Vec& d, const Vec& a, const Source& b, int size) {
   if (size == 1) binary(&X::psubb, &X::vpsubb, d, a, b);
   if (size == 2) binary(&X::psubw, &X::vpsubw, d, a, b);
@@ -175,20 +191,20 @@ void Emitter::select(const Vec& d, const Vec& a, Compare compare, const Source& 
 
 int Emitter::dot_temporaries(Dot kind) const {
   if (kind == Dot::f32) return has(Feature::avx2) ? 0 : 1;
-  return kind == Dot::split_u8s8 || (kind == Dot::s16 && !has_vnni()) ? 1 : 0;
+  return kind == Dot::safe_u8s8 || (kind == Dot::s16 && !has_vnni()) ? 1 : 0;
 }
 
 void Emitter::dot(Dot kind, const Vec& sum, const Vec& a, const Source& b) {
   if (dot_temporaries(kind) > 0) {
     const auto product = vec();
     first_dot(kind, product, a, b);
-    kind == Dot::f32 ? add_f32(sum, sum, product) : add_s32(sum, sum, product);
+    add_products(kind, sum, product);
     return;
   }
   const auto encoding = has(Feature::avx512) ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
   switch (kind) {
     case Dot::u8s8:
-    case Dot::split_u8s8:
+    case Dot::safe_u8s8:
       require(has_vnni(), "without VNNI a dot product of bytes could saturate");
       return vpdpbusd(sum, a, b, encoding);
     case Dot::s16:
@@ -201,8 +217,24 @@ void Emitter::dot(Dot kind, const Vec& sum, const Vec& a, const Source& b) {
   }
 }
 
+void Emitter::two_dots(Dot kind, const Vec& sum0, const Vec& sum1, const Vec& a, const Vec& b0,
+                       const Vec& b1) {
+  if (dot_temporaries(kind) == 0) {
+    dot(kind, sum0, a, b0);
+    dot(kind, sum1, a, b1);
+    return;
+  }
+  const auto products = vec();
+  multiply(kind, products, a, b0);
+  multiply(kind, a, a, b1);
+  widen(kind, products);
+  widen(kind, a);
+  add_products(kind, sum0, products);
+  add_products(kind, sum1, a);
+}
+
 void Emitter::holding_dot_constant(Dot kind, const std::function<void()>& body) {
-  if (kind != Dot::split_u8s8) return body();
+  if (kind != Dot::safe_u8s8) return body();
   const auto ones = vec();
   move(ones, splat_bits(word_ones));
   held_ones_ = &ones;
@@ -211,30 +243,30 @@ void Emitter::holding_dot_constant(Dot kind, const std::function<void()>& body) 
 }
 
 void Emitter::first_dot(Dot kind, const Vec& sum, const Vec& a, const Source& b) {
-  if (kind == Dot::s16) {
-    binary(&X::pmaddwd, &X::vpmaddwd, sum, a, b);
-  } else if (kind == Dot::split_u8s8) {
-    binary(&X::pmaddubsw, &X::vpmaddubsw, sum, a, b);
-    held_ones_ ? first_dot(Dot::s16, sum, sum, *held_ones_)
-               : first_dot(Dot::s16, sum, sum, splat_bits(word_ones));
-  } else if (kind == Dot::f32) {
-    mul_f32(sum, a, b);
-  } else {
+  if (kind == Dot::u8s8 || kind == Dot::bf16) {
     zero(sum);
     dot(kind, sum, a, b);
+  } else {
+    multiply(kind, sum, a, b);
+    widen(kind, sum);
   }
 }
 
-void Emitter::jump_if_pair_can_saturate(const Vec& b, const Xbyak::Label& target) {
-  require(!has(Feature::avx512), "AVX-512 compares into masks");
-  const auto sums = vec();
-  move(sums, splat_bits(0x01010101));
-  binary(&X::pmaddubsw, &X::vpmaddubsw, sums, sums, b);
-  has(Feature::avx) ? vpabsw(sums, sums) : pabsw(sums, sums);
-  const auto limit = splat_bits(0x00800080);
-  has(Feature::avx) ? vpcmpgtw(sums, sums, limit) : pcmpgtw(sums, limit);
-  has(Feature::avx) ? vptest(sums, sums) : ptest(sums, sums);
-  jnz(target);
+// The three stages of a dot product that no one instruction makes.
+void Emitter::multiply(Dot kind, const Vec& d, const Vec& a, const Source& b) {
+  if (kind == Dot::f32) mul_f32(d, a, b);
+  if (kind == Dot::s16) binary(&X::pmaddwd, &X::vpmaddwd, d, a, b);
+  if (kind == Dot::safe_u8s8) binary(&X::pmaddubsw, &X::vpmaddubsw, d, a, b);
+}
+
+void Emitter::widen(Dot kind, const Vec& v) {
+  if (kind != Dot::safe_u8s8) return;
+  held_ones_ ? multiply(Dot::s16, v, v, *held_ones_)
+             : multiply(Dot::s16, v, v, splat_bits(word_ones));
+}
+
+void Emitter::add_products(Dot kind, const Vec& sum, const Vec& products) {
+  kind == Dot::f32 ? add_f32(sum, sum, products) : add_s32(sum, sum, products);
 }
 
 void Emitter::interleave_words(const Vec& front, const Vec& back, const Vec& a, const Source& b) {

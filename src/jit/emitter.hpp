@@ -9,8 +9,8 @@
 namespace pyonednn {
 
 // What a 32-bit lane of each factor holds: 4 bytes, 2 words, 1 float or 2 bfloats. u8s8 needs
-// VNNI; `split_u8s8` does not, but its caller vouches that no pair of b's bytes can saturate.
-PYONEDNN_ENUM(Dot, u8s8, split_u8s8, s16, f32, bf16)
+// VNNI; `safe_u8s8` does not, but its caller vouches that no pair of b's bytes can saturate.
+PYONEDNN_ENUM(Dot, u8s8, safe_u8s8, s16, f32, bf16)
 
 constexpr DataType accumulator_of(Dot dot) {
   return dot == Dot::f32 || dot == Dot::bf16 ? DataType::f32 : DataType::s32;
@@ -64,6 +64,10 @@ class Emitter : public Assembler {
   void shift_left(const Vec& d, const Vec& a, int bits);
   void shift_right(const Vec& d, const Vec& a, int bits);
   void shift_right_signed(const Vec& d, const Vec& a, int bits);
+  // The same by a count that `shift_count` has made, which is not d. 32 bits leave zero.
+  void shift_count(const Vec& d, const Gpr& bits);
+  void shift_left(const Vec& d, const Vec& a, const Vec& count);
+  void shift_right(const Vec& d, const Vec& a, const Vec& count);
   void and_bits(const Vec& d, const Vec& a, const Source& b);
   void or_bits(const Vec& d, const Vec& a, const Source& b);
   void xor_bits(const Vec& d, const Vec& a, const Source& b);
@@ -72,12 +76,14 @@ class Emitter : public Assembler {
   // many free registers that takes.
   void dot(Dot kind, const Vec& sum, const Vec& a, const Source& b);
   int dot_temporaries(Dot kind) const;
+  // Two dots that share `a`, and use it up. Their instructions alternate, which keeps more of the
+  // additions off the ports that multiply.
+  void two_dots(Dot kind, const Vec& sum0, const Vec& sum1, const Vec& a, const Vec& b0,
+                const Vec& b1);
   // Keeps the constant that `dot` needs, if any, in a register while the body runs.
   void holding_dot_constant(Dot kind, const std::function<void()>& body);
   // The same as `dot`, from a sum of zero.
   void first_dot(Dot kind, const Vec& sum, const Vec& a, const Source& b);
-  // Jumps if two neighbouring s8 sum to more than 128 in magnitude. Not for AVX-512.
-  void jump_if_pair_can_saturate(const Vec& b, const Xbyak::Label& target);
 
   // Pairs up the words of a and b. Each 16 bytes send their first four pairs to `front` and the
   // other four to `back`; `restore_order` puts 32-bit results of such pairs back in sequence.
@@ -97,6 +103,9 @@ class Emitter : public Assembler {
  private:
   template <class Legacy, class Modern>
   void binary(Legacy legacy, Modern modern, const Vec& d, const Vec& a, const Source& b);
+  void multiply(Dot kind, const Vec& d, const Vec& a, const Source& b);
+  void widen(Dot kind, const Vec& v);
+  void add_products(Dot kind, const Vec& sum, const Vec& products);
   void compare_into(const Vec& mask, const Vec& a, Compare compare, const Source& b);
   bool has_vnni() const { return has(Feature::avx_vnni) || has(Feature::avx512_vnni); }
 

@@ -1,6 +1,6 @@
 #include "kernels/gemm.hpp"
 
-#include "kernels/split_pairs.hpp"
+#include "kernels/stagger.hpp"
 
 namespace pyonednn {
 namespace {
@@ -33,7 +33,11 @@ class GemmGenerator {
     advance(e_, a, tile.position.pixel, conf_.a_pixel);
     advance(e_, b, tile.position.channel, conf_.b_vector / e_.lanes());
     if (ahead_) aim_prefetch(tile.position, b);
-    for (const Vec& sum : tile.values) e_.zero(sum);
+    // Where a product takes an addition of its own, the first of a single tap needs none.
+    from_zero_ = conf_.tap_levels == 0 && e_.dot_temporaries(conf_.dot) > 0;
+    if (!from_zero_) {
+      for (const Vec& sum : tile.values) e_.zero(sum);
+    }
     const auto all_taps = [&] {
       for_each_tap(e_, conf_.tap_levels, {{"a", a}, {"b", b}}, [&] { tap(tile, a, b); });
     };
@@ -52,51 +56,57 @@ class GemmGenerator {
   }
 
   void tap(const Tile& tile, const Gpr& a, const Gpr& b) {
-    const int looped = conf_.steps > longest_unrolled_tap ? conf_.steps / gemm_unroll : 0;
+    if (conf_.dot == Dot::safe_u8s8) return staggered_tap(tile, a, b);
+    all_steps(a, conf_.a_step, b,
+              [&](int i) { step(tile, a + i * conf_.a_step, b + i * conf_.b_step); });
+  }
+
+  // Each step has its offset in A in a list, and the weights may have added some steps.
+  void staggered_tap(const Tile& tile, const Gpr& a, const Gpr& b) {
+    require(tile.vectors <= staggered_panels, "a tile's panels share their offsets");
+    const StaggeredRun layout{conf_.steps, conf_.b_step};
+    const auto list = e_.gpr();
+    const auto added = e_.gpr();
+    e_.lea(list, e_.ptr[b + layout.list_offset()]);
+    e_.mov(added.cvt32(), e_.dword[b + layout.added_offset()]);
+    const auto listed_step = [&](int i) {
+      const auto offset = e_.gpr();
+      e_.mov(offset.cvt32(), e_.dword[list + i * sizeof(int32_t)]);
+      step(tile, a + offset, b + i * conf_.b_step);
+    };
+    const int next = all_steps(list, sizeof(int32_t), b, listed_step);
+    e_.repeat(added, [&] {
+      listed_step(next);
+      e_.add(list, sizeof(int32_t));
+      e_.add(b, conf_.b_step);
+    });
+  }
+
+  // Emits a tap's steps. Each is counted from where `b` and `other` then point, as is the result:
+  // the number that one more would have.
+  int all_steps(const Gpr& other, int other_step, const Gpr& b,
+                const std::function<void(int)>& emit) {
+    const auto steps = [&](int first, int count) {
+      for (int i = 0; i < count; ++i) {
+        if (ahead_ && i % gemm_unroll == 0) {
+          e_.prefetcht1(e_.ptr[*ahead_]);
+          e_.add(*ahead_, e_.argument("prefetch_step"));
+        }
+        emit(first + i);
+      }
+    };
+    // The odd steps come first, so that the very first is outside the loop.
+    const int peeled = from_zero_ ? 1 : 0;
+    const int looped =
+        conf_.steps > longest_unrolled_tap ? (conf_.steps - peeled) / gemm_unroll : 0;
+    const int odd = conf_.steps - looped * gemm_unroll;
+    steps(0, odd);
     e_.repeat(looped, [&] {
-      steps(tile, a, b, gemm_unroll);
-      e_.add(a, gemm_unroll * conf_.a_step);
+      steps(odd, gemm_unroll);
+      e_.add(other, gemm_unroll * other_step);
       e_.add(b, gemm_unroll * conf_.b_step);
     });
-    const int done = looped * gemm_unroll;
-    steps(tile, a, b, conf_.steps - done);
-    if (conf_.dot != Dot::split_u8s8) return;
-    for (int vector = 0; vector < tile.vectors; ++vector) {
-      second_passes(tile, vector, a - done * conf_.a_step,
-                    b + (vector * conf_.b_vector - done * conf_.b_step));
-    }
-  }
-
-  void second_passes(const Tile& tile, int vector, const Location& a, const Location& run) {
-    const SplitRun layout{conf_.steps, conf_.b_step};
-    const auto listed = e_.gpr();
-    const auto pass = e_.gpr();
-    const auto offset = e_.gpr();
-    const auto lane = e_.vec();
-    const auto weights = e_.vec();
-    e_.lea(listed, e_.ptr[run + layout.count_offset()]);
-    e_.lea(pass, e_.ptr[run + layout.passes_offset()]);
-    e_.mov(offset.cvt32(), e_.dword[listed]);
-    e_.repeat(offset, [&] {
-      e_.add(listed, 4);
-      e_.mov(offset.cvt32(), e_.dword[listed]);
-      e_.move(weights, e_.ptr[pass]);
-      e_.add(pass, conf_.b_step);
-      for (int pixel = 0; pixel < tile.pixels; ++pixel) {
-        e_.broadcast(lane, a + offset + pixel * conf_.a_pixel, 4);
-        e_.dot(conf_.dot, tile.at(pixel, vector), lane, weights);
-      }
-    });
-  }
-
-  void steps(const Tile& tile, const Gpr& a, const Gpr& b, int count) {
-    for (int i = 0; i < count; ++i) {
-      if (ahead_ && i % gemm_unroll == 0) {
-        e_.prefetcht1(e_.ptr[*ahead_]);
-        e_.add(*ahead_, e_.argument("prefetch_step"));
-      }
-      step(tile, a + i * conf_.a_step, b + i * conf_.b_step);
-    }
+    return odd;
   }
 
   void step(const Tile& tile, const Location& a, const Location& b) {
@@ -104,23 +114,30 @@ class GemmGenerator {
     const int spare = e_.free_vecs() - e_.dot_temporaries(conf_.dot);
     const auto held = e_.vecs(std::min(tile.vectors, spare));
     const auto b_vector = [&](size_t vector) { return e_.ptr[b + vector * conf_.b_vector]; };
+    const auto multiply = [&](const Vec& sum, const Source& weights) {
+      from_zero_ ? e_.first_dot(conf_.dot, sum, lane, weights)
+                 : e_.dot(conf_.dot, sum, lane, weights);
+    };
     for (size_t vector = 0; vector < held.size(); ++vector) e_.move(held[vector], b_vector(vector));
     for (int pixel = 0; pixel < tile.pixels; ++pixel) {
       e_.broadcast(lane, a + pixel * conf_.a_pixel, 4);
+      if (tile.vectors == 2 && held.size() == 2 && !from_zero_) {
+        e_.two_dots(conf_.dot, tile.at(pixel, 0), tile.at(pixel, 1), lane, held[0], held[1]);
+        continue;
+      }
       for (int vector = 0; vector < tile.vectors; ++vector) {
         const Vec& sum = tile.at(pixel, vector);
-        if (std::cmp_less(vector, held.size())) {
-          e_.dot(conf_.dot, sum, lane, held[vector]);
-        } else {
-          e_.dot(conf_.dot, sum, lane, b_vector(vector));
-        }
+        std::cmp_less(vector, held.size()) ? multiply(sum, held[vector])
+                                           : multiply(sum, b_vector(vector));
       }
     }
+    from_zero_ = false;
   }
 
   const GemmConf& conf_;
   Emitter e_;
   std::optional<Scoped<Gpr>> ahead_;
+  bool from_zero_ = false;  // whether the next step to be emitted starts the sums
 };
 
 }  // namespace

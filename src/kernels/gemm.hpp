@@ -4,7 +4,7 @@
 //
 // A step takes one 32-bit lane of A, broadcast, against whole vectors of B. Padding is not its
 // concern: every tap that it is given is read, and so is all of B's last vector. With
-// Dot::split_u8s8, each tap of B is a run as split_pairs.hpp leaves it.
+// Dot::safe_u8s8, each tap of B is a run as stagger.hpp leaves it.
 #pragma once
 
 #include "kernels/tiling.hpp"

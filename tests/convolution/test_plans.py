@@ -10,7 +10,7 @@ from support.engines import engine_for
 
 
 @pytest.mark.parametrize("isa", VECTOR_ISAS)
-@pytest.mark.parametrize("dot", ["f32", "s16", "split_u8s8"])
+@pytest.mark.parametrize("dot", ["f32", "s16", "safe_u8s8"])
 def test_a_tile_shares_its_weights_among_pixels(isa, dot):
     for pixels in range(4, 60):
         for channels in (16, 24, 64, 96, 512):
@@ -35,7 +35,9 @@ def test_planar_tensors_are_transposed_and_not_gathered(isa, groups, kernel, str
     }
     engine = engine_for(isa, threads=2, emulate=True, cache=16384)
     pd = convolutions.check_exact(request, engine, "direct" if groups == 1 else "depthwise")
-    assert pd.explain(schedule=True).count("TransposeConf") == 3  # src, the old dst and the new
+    forms = 2 if "staggered" in str(pd.weights_desc) else 1
+    # src, the old dst and the new
+    assert pd.explain(schedule=True).count("TransposeConf") == 3 * forms
 
 
 @pytest.mark.parametrize("algorithm", dnn.ConvolutionAlgorithm)

@@ -90,3 +90,10 @@ def test_junk_meets_only_our_errors(call):
                 hash(function(*good[:position], junk, *good[position + 1 :]))
                 accepted += 1
         assert accepted < len(JUNK) // 10
+
+
+def test_an_error_shows_an_array_on_one_line():
+    with pytest.raises(InvalidArguments, match=r"got \[an array of shape \(4, 4\)\], expected"):
+        Engine(threads=[np.ones((4, 4))])
+    with pytest.raises(InvalidArguments, match=r"^threads: got array\(.*\), expected"):
+        Engine(threads=np.ones(30))

@@ -9,9 +9,8 @@ from pyonednn.convolution.problem import ConvolutionProblem
 from pyonednn.convolution.winograd.planes import Planes
 from pyonednn.engine import Engine
 from pyonednn.integers import ceil_div, round_up
-from pyonednn.isa import Isa
 from pyonednn.planning.blocking import CALL_CYCLES, FORK_CYCLES
-from pyonednn.planning.gemm import GemmTile, choose_tile, is_fused
+from pyonednn.planning.gemm import GemmTile, choose_tile
 from pyonednn.planning.tiling import even_size
 
 RUN_VECTORS = 4
@@ -60,7 +59,8 @@ class _Costs:
         self.side, self.positions = planes.transforms.side, planes.transforms.positions
         rows, self.columns = (max(ceil_div(axis.output, self.side), 1) for axis in problem.axes)
         self.tiles = max(problem.dst.dims[0], 1) * rows * self.columns
-        self.gemm = _gemm_tile(engine.required_isa, planes, self.tiles)
+        most = min(self.tiles, _BLOCK_TILES[-1])
+        self.gemm = choose_tile(engine.required_isa, planes.dot, most, planes.outputs)
         self.steps = planes.parts * planes.steps
         self.v_tile_bytes = self.positions * 4 * self.steps
         self.line_channels = CACHE_LINE // problem.dst.dtype.size
@@ -128,11 +128,3 @@ class _Costs:
     def _missed(self, working_set: int) -> float:
         """The share of it that has left L2 before its next use."""
         return min(max(working_set / self.cpu.l2 - 0.5, 0), 1)
-
-
-def _gemm_tile(isa: Isa, planes: Planes, tiles: int) -> GemmTile:
-    """With 16 registers and no VNNI, a wide tile that reads half of B in place is fastest."""
-    usual = choose_tile(isa, planes.dot, min(tiles, _BLOCK_TILES[-1]), planes.outputs)
-    if is_fused(isa, planes.dot) or isa.registers > 16 or planes.panels < 4:
-        return usual
-    return GemmTile(3, 4 * isa.lanes, 0.95 * usual.cycles)

@@ -12,10 +12,10 @@ INPUTS, OUTPUTS = 96, 20
 WITHOUT_VNNI = ("sse41", "avx", "avx2", "avx512_core")
 
 
-def request(src="u8", kernel=1):
+def request(kernel=1, inputs=INPUTS, outputs=OUTPUTS):
     return {
-        "src": dnn.MemoryDesc((1, INPUTS, 2, 4), src, "nhwc"),
-        "weights": dnn.MemoryDesc((OUTPUTS, INPUTS, kernel, kernel), "s8", "any"),
+        "src": dnn.MemoryDesc((1, inputs, 2, 4), "u8", "nhwc"),
+        "weights": dnn.MemoryDesc((outputs, inputs, kernel, kernel), "s8", "any"),
         "dst": "s32",
         "padding_l": kernel // 2,
         "algorithm": "direct",
@@ -41,7 +41,23 @@ def test_pairs_at_the_edge_of_saturation(isa):
 
 
 @pytest.mark.parametrize("isa", WITHOUT_VNNI)
-def test_weights_that_would_need_many_second_passes_are_widened(isa):
+@pytest.mark.parametrize("inputs", [4, 8, 12, 35])
+def test_runs_of_nothing_but_unsafe_pairs_fit_their_room(isa, inputs):
+    # One tap in nine, so that the rest keeps the layer on bytes. Each vector gets its own pattern.
+    rng, engine = np.random.default_rng(inputs), engine_for(isa)
+    weights = np.zeros((150, inputs, 3, 3), np.int8)
+    weights[::16, :, 1, 1] = rng.choice([127, 127, 127, -128, 0], (10, inputs))
+    weights[0, :, 1, 1], weights[-1, :, 1, 1] = 127, -128
+    given = request(kernel=3, inputs=inputs, outputs=150)
+    src = rng.integers(250, 256, (1, inputs, 2, 4), np.uint8)
+    pd = convolutions.check_exact(given, engine, "direct", weights=weights, src=src)
+    packed = dnn.reorder(weights, pd.weights_desc, engine=engine_for("sse41", emulate=inputs < 12))
+    assert packed._buffer[-64:].view(np.int32)[0] > 0, "packing chose bytes"
+    np.testing.assert_array_equal(packed.numpy(), weights)
+
+
+@pytest.mark.parametrize("isa", WITHOUT_VNNI)
+def test_weights_that_would_need_many_more_steps_are_widened(isa):
     weights = random_values(np.random.default_rng(0), (OUTPUTS, INPUTS, 1, 1), "s8")
     assert not multiplies_bytes(isa, weights)
 
@@ -50,7 +66,7 @@ def test_weights_that_would_need_many_second_passes_are_widened(isa):
 @pytest.mark.parametrize("values", [bell_shaped, random_values])
 def test_either_form_unpacks_to_the_plain_weights(isa, values):
     pd = dnn.ConvolutionForward.PrimitiveDesc(**request(kernel=3), engine=engine_for(isa))
-    assert "split" in str(pd.weights_desc)
+    assert "staggered" in str(pd.weights_desc)
     weights = values(np.random.default_rng(0), pd.weights_desc.dims, "s8")
     np.testing.assert_array_equal(dnn.reorder(weights, pd.weights_desc).numpy(), weights)
 

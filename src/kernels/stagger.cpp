@@ -1,0 +1,183 @@
+#include "kernels/stagger.hpp"
+
+#include "jit/bytes.hpp"
+
+namespace pyonednn {
+namespace {
+
+constexpr uint32_t first_pair = 0x0000ffff;
+constexpr uint32_t both_pairs = 0xffffffff;
+constexpr uint32_t odd_bytes = 0xff00ff00;
+
+// A run's weights first move to the back of its room. Each step takes what it safely can from
+// there, and leaves zeros. The steps fill the room from the front, and never catch up.
+class StaggerGenerator {
+ public:
+  explicit StaggerGenerator(const StaggerConf& conf)
+      : conf_(conf),
+        layout_(conf.layout),
+        e_(conf.isa, StaggerConf::words()),
+        back_((layout_.capacity() - layout_.steps) * layout_.step_bytes),
+        run_(e_.load_argument("weights")),
+        start_(e_.gpr()),
+        front_(e_.gpr()),
+        source_(e_.gpr()),
+        down_(e_.vec()),
+        up_(e_.vec()) {
+    require(layout_.step_bytes % e_.vector_bytes() == 0, "a step is whole vectors");
+    for (int panel = 0; panel < conf.panels; ++panel) {
+      for (int offset = 0; offset < layout_.step_bytes; offset += e_.vector_bytes()) {
+        parts_.push_back({panel * conf.panel_bytes + offset, e_.vec()});
+      }
+    }
+  }
+
+  Code generate() {
+    e_.repeat(e_.argument("runs"), [&] {
+      move_to_back();
+      stagger();
+      e_.add(run_, layout_.bytes());
+    });
+    return e_.finish();
+  }
+
+ private:
+  // One register's share of a step.
+  struct Part {
+    int offset;
+    Scoped<Vec> weights;
+  };
+
+  void move_to_back() {
+    e_.mov(front_, run_);
+    e_.repeat(layout_.steps, [&] {
+      for (const auto& [offset, weights] : parts_) {
+        e_.move(weights, e_.ptr[front_ + offset]);
+        e_.store(front_ + (back_ + offset), weights);
+      }
+      e_.add(front_, layout_.step_bytes);
+    });
+  }
+
+  void stagger() {
+    const int channels = 4 * layout_.steps;
+    const auto count = e_.gpr();
+    const auto unfinished = e_.gpr();  // the first channel that has weights left
+    e_.mov(front_, run_);
+    e_.xor_(count, count);
+    e_.xor_(unfinished, unfinished);
+    Xbyak::Label again;
+    e_.L(again);
+    e_.mov(start_, channels - 4);
+    e_.cmp(unfinished, start_);
+    e_.cmovl(start_, unfinished);
+    load_step();
+    write_to_each_panel(run_ + count * 4 + layout_.list_offset(), start_);
+    take_step(unfinished);
+    e_.inc(count);
+    e_.cmp(unfinished, channels);
+    e_.jl(again);
+    e_.sub(count, layout_.steps);
+    write_to_each_panel(run_ + layout_.added_offset(), count);
+  }
+
+  // The four channels from `start_` on, or from one earlier if that parts an unsafe first pair.
+  void load_step() {
+    const auto unsafe = e_.vec();
+    Xbyak::Label earlier;
+    Xbyak::Label done;
+    e_.inc(start_);
+    e_.L(earlier);
+    e_.dec(start_);
+    locate_start();
+    for (const auto& [offset, weights] : parts_) {
+      const auto next = e_.vec();
+      e_.move(weights, e_.ptr[source_ + offset]);
+      e_.move(next, e_.ptr[source_ + (offset + layout_.step_bytes)]);
+      e_.shift_right(weights, weights, down_);
+      e_.shift_left(next, next, up_);
+      e_.or_bits(weights, weights, next);
+    }
+    e_.test(start_, start_);
+    e_.jz(done);
+    for (const Part& part : parts_) {
+      mark_unsafe_pairs(e_, unsafe, part.weights);
+      jump_if_any(e_, unsafe, e_.splat_bits(first_pair), earlier);
+    }
+    e_.L(done);
+  }
+
+  // A step straddles two of the vectors at the back: the top of one, and the bottom of the next.
+  void locate_start() {
+    const auto bits = e_.gpr();
+    e_.mov(source_, start_);
+    e_.shr(source_, 2);
+    e_.imul(source_, source_, layout_.step_bytes);
+    e_.lea(source_, e_.ptr[run_ + source_ + back_]);
+    e_.imul(bits, start_, 8);
+    e_.and_(bits, 31);
+    e_.shift_count(down_, bits);
+    e_.neg(bits);
+    e_.add(bits, 32);
+    e_.shift_count(up_, bits);
+  }
+
+  // Lanes whose pair is unsafe leave its odd weight for the next step.
+  void take_step(const Gpr& unfinished) {
+    const auto all_left = e_.vec();
+    e_.zero(all_left);
+    for (const auto& [offset, weights] : parts_) {
+      const auto left = e_.vec();
+      mark_unsafe_pairs(e_, left, weights);
+      e_.and_bits(left, left, e_.splat_bits(odd_bytes));
+      e_.and_bits(left, left, weights);
+      e_.or_bits(all_left, all_left, left);
+      e_.xor_bits(weights, weights, left);
+      e_.shift_left(left, weights, down_);
+      erase(source_ + offset, left);
+      e_.shift_right(left, weights, up_);
+      erase(source_ + (offset + layout_.step_bytes), left);
+      e_.store(front_ + offset, weights);
+    }
+    e_.add(front_, layout_.step_bytes);
+
+    Xbyak::Label found;
+    e_.lea(unfinished, e_.ptr[start_ + 1]);
+    jump_if_any(e_, all_left, e_.splat_bits(first_pair), found);
+    e_.add(unfinished, 2);
+    jump_if_any(e_, all_left, e_.splat_bits(both_pairs), found);
+    e_.inc(unfinished);
+    e_.L(found);
+  }
+
+  void erase(const Location& at, const Vec& taken) {
+    const auto rest = e_.vec();
+    e_.move(rest, e_.ptr[at]);
+    e_.xor_bits(rest, rest, taken);
+    e_.store(at, rest);
+  }
+
+  void write_to_each_panel(const Location& at, const Gpr& value) {
+    for (int panel = 0; panel < conf_.panels; ++panel) {
+      e_.mov(e_.dword[at + panel * conf_.panel_bytes], value.cvt32());
+    }
+  }
+
+  const StaggerConf& conf_;
+  const StaggeredRun& layout_;
+  Emitter e_;
+  int back_;
+  Scoped<Gpr> run_;
+  Scoped<Gpr> start_;  // the step's first channel
+  Scoped<Gpr> front_;
+  Scoped<Gpr> source_;
+  Scoped<Vec> down_;
+  Scoped<Vec> up_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace
+
+Code StaggerConf::generate() const { return StaggerGenerator(*this).generate(); }
+
+}  // namespace pyonednn

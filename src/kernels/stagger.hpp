@@ -1,0 +1,52 @@
+// Makes s8 weights safe for a dot product of bytes without VNNI.
+//
+// pmaddubsw adds two neighbouring products in s16, and saturates. No u8 source can take it there
+// while the two weights sum to at most 128 in magnitude, and few trained ones sum to more. A step
+// may read its four bytes of A at any offset, so such a pair is parted by letting two steps overlap
+// by one channel, which costs a quarter of a step. If (e, f) is the pair:
+//
+//   channels   a b c d e f g h i j k
+//   step 0    (a b|c d)
+//   step 1          (0 e|f g)
+//   step 2                  (h i|j k)
+#pragma once
+
+#include "base/reflection.hpp"
+#include "jit/assembler.hpp"
+
+namespace pyonednn {
+
+// The room for a run that had `steps` vectors of weights:
+//
+//   [capacity vectors] [int32 steps added] [int32 offset in A of each step] [up to a whole vector]
+struct StaggeredRun {
+  int steps = 0;
+  int step_bytes = 0;
+  PYONEDNN_FIELDS(steps, step_bytes);
+
+  // On average, every step but one finishes two channels or more.
+  int capacity() const { return 2 * steps + 1; }
+  int added_offset() const { return capacity() * step_bytes; }
+  int list_offset() const { return added_offset() + 4; }
+  int bytes() const {
+    return (list_offset() + 4 * capacity() + step_bytes - 1) / step_bytes * step_bytes;
+  }
+};
+
+// A tile's vectors share each lane of A, so they must share their offsets. More of them would meet
+// more unsafe pairs, and fewer would load A too often.
+constexpr int staggered_panels = 2;
+
+// Staggers `runs` runs in place, from `weights` on. Those are the words.
+struct StaggerConf {
+  IsaFeatures isa = 0;  // its vectors are no wider than a step
+  StaggeredRun layout;
+  int panels = 0;  // whose runs get the same offsets
+  int panel_bytes = 0;
+  PYONEDNN_FIELDS(isa, layout, panels, panel_bytes);
+
+  static Words words() { return {"weights", "runs"}; }
+  Code generate() const;
+};
+
+}  // namespace pyonednn
