@@ -21,7 +21,7 @@ from pyonednn.onnx.graph import (
     Graph,
     Node,
     Quantization,
-    Value,
+    ValueId,
 )
 from pyonednn.onnx.quantization import per_tensor_dequantizer
 from pyonednn.post_ops import MAX_POST_OPS, Eltwise
@@ -46,14 +46,14 @@ def _absorb_padding(graph: Graph) -> None:
             continue
         if not all(value in graph.constants for value in pad.reads[1:]):
             continue
-        fill, axes = (graph.constants[v] if v else None for v in (*pad.inputs, None, None)[2:4])
+        fill, axes = (graph.constants[v] if v else None for v in map(pad.optional, (2, 3)))
         shape, how = graph.types[conv.source].shape, conv.dequantize.get(0)
         widths = np.array(glue.pad_widths(len(shape), graph.constants[pad.input(1)], axes))
         is_zero = (0 if fill is None else fill.item()) == (how.zero_points[0] if how else 0)
         if is_zero and widths.min() >= 0 and not widths[:2].any():
             window = conv.attrs["window"]
             slides = window.over(shape, graph.types[conv.input(1)].shape[2:])
-            widths = widths[2:] + [(slide.before, slide.after) for slide in slides]
+            widths = widths[2:] + [(slide.pad_left, slide.declared_right) for slide in slides]
             window = replace(window, pads=widths.T.reshape(-1).tolist(), auto_pad="NOTSET")
             conv = replace(conv, attrs={**conv.attrs, "window": window})
             graph.nodes[index] = conv.reading(0, pad.source)
@@ -82,7 +82,7 @@ def _join_gates(graph: Graph) -> None:
     graph.keep(graph.nodes)
 
 
-def _as_swish(writers: dict[Value, Node], product: Node, side: int) -> Node | None:
+def _as_swish(writers: dict[ValueId, Node], product: Node, side: int) -> Node | None:
     x, x_how = product.input(side), product.dequantize.get(side)
     gate, gate_how = writers.get(product.input(1 - side)), product.dequantize.get(1 - side)
     if gate and gate_how:

@@ -120,7 +120,7 @@ def _cropped(x: Array, widths: list[tuple[int, int]]) -> Array:
 
 
 def _constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
-    fill = np.zeros((), F32) if value is None else value.reshape(())
+    fill = np.zeros((), F32) if value is None else np.reshape(value, ())
     return np.broadcast_to(fill, _integers(shape))
 
 
@@ -137,7 +137,7 @@ def _arg_max(x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: i
 
 
 def reduced_axes(
-    rank: int, axes: Array | None, *, noop_with_empty_axes: int = 0, and_later_axes: bool = False
+    rank: int, axes: Array | None, noop_with_empty_axes: int = 0, and_later_axes: bool = False
 ) -> tuple[int, ...]:
     if axes is None or axes.size == 0:
         return () if noop_with_empty_axes else tuple(range(rank))
@@ -151,10 +151,11 @@ def _reduce(
     axes: Array | None = None,
     *,
     keepdims: int = 1,
-    **attrs: Any,
+    noop_with_empty_axes: int = 0,
+    and_later_axes: bool = False,
 ) -> Array:
     """`fold` reduces the last axis, into which the reduced ones are joined."""
-    reduced = reduced_axes(x.ndim, axes, **attrs)
+    reduced = reduced_axes(x.ndim, axes, noop_with_empty_axes, and_later_axes)
     kept = [axis for axis in range(x.ndim) if axis not in reduced]
     length = math.prod(x.shape[axis] for axis in reduced)
     rows = x.transpose(*kept, *reduced).reshape(*(x.shape[axis] for axis in kept), length)

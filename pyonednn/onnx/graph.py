@@ -27,8 +27,8 @@ PRIMITIVES = (*PRODUCTS, "Pool", "Binary", "Map")
 """The operators that run as generated code. A Map is only its dequantization and epilogue."""
 
 
-class Value:
-    """A tensor's identity. A graph keeps what it knows of it."""
+class ValueId:
+    """The identity of a value: a tensor that flows between nodes. A graph keeps what it knows."""
 
     __slots__ = ()
 
@@ -65,7 +65,7 @@ class Combine(NamedTuple):
     """An epilogue's step with a second tensor: a binary algorithm, or "prelu"."""
 
     algorithm: str
-    operand: Value
+    operand: ValueId
     quantization: Quantization | None = None
     """Only an addition takes one, and it then reads the operand from the node's own output."""
 
@@ -81,14 +81,17 @@ class Origin(NamedTuple):
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
-        """Turns what a malformed node makes Python or NumPy raise into an error that names it."""
+        """Names the node in our own errors, and in those of NumPy about shapes and numbers.
+
+        Import has checked each node's inputs and attributes, so any other error is a fault here.
+        """
         label = f"node {self.name!r} ({self.operator})"
         try:
             with np.errstate(all="ignore"):
                 yield
         except Unimplemented as error:
             raise Unimplemented(f"{label}: {error}") from None
-        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+        except (ValueError, IndexError, ArithmeticError) as error:
             raise InvalidArguments(f"{label}: {error}") from error
 
 
@@ -97,8 +100,8 @@ class Node:
     """`outputs = quantize(epilogue(op(dequantize(inputs))))`. An absent input is None."""
 
     op: str
-    inputs: tuple[Value | None, ...]
-    outputs: tuple[Value, ...]
+    inputs: tuple[ValueId | None, ...]
+    outputs: tuple[ValueId, ...]
     origins: tuple[Origin, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     dequantize: Mapping[int, Quantization] = field(default_factory=dict)
@@ -106,23 +109,25 @@ class Node:
     epilogue: tuple[EpilogueStep, ...] = ()
     quantize: Quantization | None = None
 
-    def input(self, position: int) -> Value:
+    def input(self, position: int) -> ValueId:
         """An input that the operator cannot do without."""
         value = self.inputs[position]
-        if value is None:
-            raise InvalidArguments(f"input {position} is missing")
+        assert value is not None
         return value
 
+    def optional(self, position: int) -> ValueId | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
     @property
-    def source(self) -> Value:
+    def source(self) -> ValueId:
         return self.input(0)
 
     @property
-    def output(self) -> Value:
+    def output(self) -> ValueId:
         return self.outputs[0]
 
     @property
-    def reads(self) -> list[Value]:
+    def reads(self) -> list[ValueId]:
         operands = [step.operand for step in self.epilogue if isinstance(step, Combine)]
         return [value for value in self.inputs if value is not None] + operands
 
@@ -134,14 +139,18 @@ class Node:
     def only_quantizes(self) -> bool:
         return self.op == "Map" and bool(self.quantize) and not (self.epilogue or self.dequantize)
 
-    def arguments(self, array_of: Callable[[Value], Array]) -> list[Array | None]:
+    def arguments(self, array_of: Callable[[ValueId], Array]) -> list[Array | None]:
         return [None if value is None else array_of(value) for value in self.inputs]
 
-    def reading(self, position: int, value: Value, how: Quantization | None = None) -> Node:
+    def reading(self, position: int, value: ValueId, how: Quantization | None = None) -> Node:
         """This node with another input, which it dequantizes if told `how`."""
         inputs = (*self.inputs[:position], value, *self.inputs[position + 1 :])
         dequantize = {**self.dequantize, position: how} if how else self.dequantize
         return replace(self, inputs=inputs, dequantize=dequantize)
+
+    def part(self, op: str, *inputs: ValueId, output: ValueId | None = None, **attrs: Any) -> Node:
+        """One of the nodes that are to replace this one."""
+        return Node(op, inputs, (output or ValueId(),), self.origins, attrs)
 
     def blamed(self) -> contextlib.AbstractContextManager[None]:
         return self.origins[0].blamed()
@@ -152,30 +161,30 @@ class Graph:
     """Nodes in an order in which they can run. Passes replace nodes, and never change one."""
 
     nodes: list[Node]
-    inputs: dict[str, Value]
-    outputs: dict[str, Value]
-    constants: dict[Value, Array]
-    weights: dict[Value, Weights] = field(default_factory=dict)
+    inputs: dict[str, ValueId]
+    outputs: dict[str, ValueId]
+    constants: dict[ValueId, Array]
+    weights: dict[ValueId, Weights] = field(default_factory=dict)
     """The constants that only products read, and that are kept packed."""
-    types: dict[Value, TensorType] = field(default_factory=dict)
+    types: dict[ValueId, TensorType] = field(default_factory=dict)
     """Known once the inputs' shapes are."""
 
     def copy(self) -> Graph:
         tables = (self.inputs, self.outputs, self.constants, self.weights, self.types)
         return Graph(list(self.nodes), *(dict[Any, Any](table) for table in tables))
 
-    def add_constant(self, array: Array, value: Value | None = None) -> Value:
-        value = value or Value()
+    def add_constant(self, array: Array, value: ValueId | None = None) -> ValueId:
+        value = value or ValueId()
         self.constants[value] = array = np.asarray(array)
         self.types[value] = TensorType(array.shape, array.dtype)
         return value
 
-    def writers(self) -> dict[Value, Node]:
+    def writers(self) -> dict[ValueId, Node]:
         return {value: node for node in self.nodes for value in node.outputs}
 
-    def readers(self) -> defaultdict[Value, list[Node | None]]:
+    def readers(self) -> defaultdict[ValueId, list[Node | None]]:
         """For each value, a node as often as it reads it. None stands for the caller."""
-        readers: defaultdict[Value, list[Node | None]] = defaultdict(list)
+        readers: defaultdict[ValueId, list[Node | None]] = defaultdict(list)
         for node in self.nodes:
             for value in node.reads:
                 readers[value].append(node)

@@ -6,19 +6,22 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pyonednn.errors import InvalidArguments, Unimplemented
-from pyonednn.onnx.graph import Graph, Origin, Value
+from pyonednn.onnx.builder import Builder
+from pyonednn.onnx.graph import Graph, Origin, ValueId
 from pyonednn.onnx.interface import NodeArg, Port
-from pyonednn.onnx.lowering import LOWERINGS, Builder
+from pyonednn.onnx.lowering import STANDARD
 from pyonednn.onnx.messages import attribute_value, pb, to_array
+from pyonednn.onnx.qoperators import QUANTIZED
 
 OLDEST_OPSET = 9
+LOWERINGS = STANDARD | QUANTIZED
 
 
 class Imported(NamedTuple):
     graph: Graph
     inputs: list[Port]
     outputs: list[NodeArg]
-    initializers: dict[str, Value]
+    initializers: dict[str, ValueId]
 
 
 def import_model(model: pb.ModelProto) -> Imported:
@@ -31,18 +34,18 @@ def import_model(model: pb.ModelProto) -> Imported:
         with Origin(tensor.name, "an initializer").blamed():
             initializers[tensor.name] = graph.add_constant(to_array(tensor))
     inputs = [Port.of(info) for info in proto.input if info.name not in initializers]
-    graph.inputs = {port.name: Value() for port in inputs}
+    graph.inputs = {port.name: ValueId() for port in inputs}
 
     values = initializers | graph.inputs
     for node in _in_order(proto.node, set(values)):
         origin = Origin(node.name or next(iter(node.output), ""), node.op_type)
         with origin.blamed():
-            results = LOWERINGS[_operator(node)](
-                Builder(graph, origin, opset, [bool(name) for name in node.output]),
+            results = Builder(graph, origin, opset, len(node.output)).lower(
+                LOWERINGS[_operator(node)],
                 *(values[name] if name else None for name in node.input),
-                **{attribute.name: attribute_value(attribute) for attribute in node.attribute},
+                **{str(attribute.name): attribute_value(attribute) for attribute in node.attribute},
             )
-            results = [results] if isinstance(results, Value) else results
+            results = [results] if isinstance(results, ValueId) else results
             if any(node.output[len(results) :]):
                 raise Unimplemented(f"only its first {len(results)} outputs are supported")
             for name, value in zip(node.output, results, strict=False):

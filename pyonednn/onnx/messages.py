@@ -53,6 +53,22 @@ _ATTRIBUTE_FIELDS = {
     pb.AttributeProto.FLOATS: "floats",
     pb.AttributeProto.INT: "i",
     pb.AttributeProto.INTS: "ints",
+    pb.AttributeProto.STRING: "s",
+    pb.AttributeProto.TENSOR: "t",
+}
+# The fields that an attribute may use, whatever its operator. Any other attribute is an integer.
+_FIELDS_BY_NAME = {
+    name: fields.split()
+    for fields, names in (
+        ("f i", "alpha beta bias cubic_coeff_a epsilon extrapolation_value max min momentum ratio"),
+        ("f", "value_float"),
+        ("floats", "value_floats"),
+        ("ints", "axes dilations ends kernel_shape pads perm split starts strides value_ints"),
+        ("s", "auto_pad coordinate_transformation_mode keep_aspect_ratio_policy"),
+        ("s", "mode nearest_mode round_mode"),
+        ("t f", "value"),
+    )
+    for name in names.split()
 }
 # Weights are freed once they are packed. The heap would keep their room, and pages go back.
 _BYTES_FOR_OWN_PAGES = range(32 << 10, 32 << 20)
@@ -115,11 +131,15 @@ def inline(tensor: pb.TensorProto, model: Path) -> None:
 
 
 def attribute_value(attribute: pb.AttributeProto) -> Any:
-    if attribute.type == pb.AttributeProto.TENSOR:
-        return to_array(attribute.t)
-    if attribute.type == pb.AttributeProto.STRING:
-        return attribute.s.decode()
-    if attribute.type not in _ATTRIBUTE_FIELDS:
-        raise Unimplemented(f"the type of its attribute {attribute.name!r} is not supported")
-    value = getattr(attribute, _ATTRIBUTE_FIELDS[attribute.type])
-    return value if isinstance(value, (int, float)) else list(value)
+    name, field = attribute.name, _ATTRIBUTE_FIELDS.get(attribute.type)
+    if field is None or name == "value_string":
+        raise Unimplemented(f"the type of its attribute {name!r} is not supported")
+    if field not in _FIELDS_BY_NAME.get(name, ["i"]):
+        kind = pb.AttributeProto.AttributeType.Name(attribute.type)
+        raise InvalidArguments(f"it takes no attribute {name!r} of type {kind}")
+    value = getattr(attribute, field)
+    if field == "t":
+        return to_array(value)
+    if field == "s":
+        return value.decode()
+    return value if field in ("f", "i") else list(value)

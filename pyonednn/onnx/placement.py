@@ -12,7 +12,7 @@ import numpy as np
 from pyonednn.buffers import CACHE_LINE
 from pyonednn.integers import round_up
 from pyonednn.onnx import glue
-from pyonednn.onnx.graph import Array, Combine, Graph, Node, TensorType, Value
+from pyonednn.onnx.graph import Array, Combine, Graph, Node, TensorType, ValueId
 
 
 class Place(NamedTuple):
@@ -29,7 +29,7 @@ class Place(NamedTuple):
 class Placement(NamedTuple):
     nodes: list[Node]
     """Those that have work left to do, with the copies."""
-    places: dict[Value, Place]
+    places: dict[ValueId, Place]
     size: int
 
 
@@ -68,11 +68,11 @@ class _Placer:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.nodes: list[Node] = []
-        self.views: dict[Value, _View] = {}
+        self.views: dict[ValueId, _View] = {}
         self.residual_copies: list[Node] = []
         # For each part of a concat, the first one that takes it, and its position there.
-        self.wholes: dict[Value, tuple[Node, int]] = {}
-        self.written_in_place: set[Value] = set()
+        self.wholes: dict[ValueId, tuple[Node, int]] = {}
+        self.written_in_place: set[ValueId] = set()
         for node in graph.nodes:
             if node.op == "Concat":
                 for position, part in enumerate(node.reads):
@@ -87,12 +87,12 @@ class _Placer:
                 elif node.op not in glue.VIEWS or not self._as_views(node):
                     self._compute(node)
 
-    def _new(self, value: Value, channels_last: bool) -> _View:
+    def _new(self, value: ValueId, channels_last: bool) -> _View:
         model = dense(*self.graph.types[value], channels_last)
         self.views[value] = _View(_Buffer(model), model)
         return self.views[value]
 
-    def _allocate(self, value: Value, slides: bool = False) -> _View:
+    def _allocate(self, value: ValueId, slides: bool = False) -> _View:
         """Images are channels-last, as is whatever a window `slides` over."""
         parts = []
         while value not in self.views and value in self.wholes:
@@ -111,12 +111,12 @@ class _Placer:
         sizes = [self.graph.types[part].shape[axis] for part in concat.reads[: position + 1]]
         return _View(buffer, whole[*[slice(None)] * axis, sum(sizes[:-1]) : sum(sizes)])
 
-    def _name(self, view: _View) -> Value:
-        value = Value()
+    def _name(self, view: _View) -> ValueId:
+        value = ValueId()
         self.views[value] = view
         return value
 
-    def _copy(self, node: Node, source: Value, to: _View) -> Node:
+    def _copy(self, node: Node, source: ValueId, to: _View) -> Node:
         self.nodes.append(Node("Map", (source,), (self._name(to),), node.origins))
         return self.nodes[-1]
 

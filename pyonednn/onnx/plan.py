@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyonednn import buffers
 from pyonednn.engine import Engine
 from pyonednn.onnx.fusion import fuse
-from pyonednn.onnx.graph import Array, Graph, Value
+from pyonednn.onnx.graph import Array, Graph, ValueId
 from pyonednn.onnx.placement import place
 from pyonednn.onnx.specializing import specialize
 from pyonednn.onnx.steps import Step, make_step
@@ -61,13 +61,13 @@ class Plan:
         finally:
             self._idle.append(workspace)
 
-    def _new_arrays(self) -> dict[Value, Array]:
+    def _new_arrays(self) -> dict[ValueId, Array]:
         arena = buffers.allocate(self.arena_size)
         places = self._placement.places
         return self.graph.constants | {value: at.view(arena) for value, at in places.items()}
 
     def _workspace(
-        self, arrays: dict[Value, Array], calls: list[Callable[[], object]]
+        self, arrays: dict[ValueId, Array], calls: list[Callable[[], object]]
     ) -> _Workspace:
         inputs = [arrays[value] for value in self.graph.inputs.values()]
         return _Workspace(inputs, calls, {n: arrays[v] for n, v in self.graph.outputs.items()})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyonednn.onnx import glue
-from pyonednn.onnx.graph import F32, PRODUCTS, S8, U8, Array, Graph, Node, Quantization, Value
+from pyonednn.onnx.graph import F32, PRODUCTS, S8, U8, Array, Graph, Node, Quantization, ValueId
 
 
 def make_maps(graph: Graph) -> None:
@@ -55,7 +55,7 @@ def _distinct(values: Array) -> tuple[Any, ...]:
     return tuple((flat[:1] if (flat == flat[0]).all() else flat).tolist())
 
 
-def per_tensor_dequantizer(writers: dict[Value, Node], value: Value | None) -> Node | None:
+def per_tensor_dequantizer(writers: dict[ValueId, Node], value: ValueId | None) -> Node | None:
     """The node that writes `value`, if it only dequantizes, with one scale and zero point."""
     writer = writers.get(value) if value else None
     is_one = writer and writer.only_dequantizes and writer.dequantize[0].is_per_tensor
@@ -71,7 +71,7 @@ def quantize_before_concats(graph: Graph) -> None:
         if concat and concat.op == "Concat" and len(readers[concat.output]) == 1:
             assert node.quantize
             if node.quantize.is_per_tensor:
-                parts = [replace(node, inputs=(x,), outputs=(Value(),)) for x in concat.reads]
+                parts = [replace(node, inputs=(x,), outputs=(ValueId(),)) for x in concat.reads]
                 inputs = tuple(part.output for part in parts)
                 nodes += [*parts, replace(concat, inputs=inputs, outputs=node.outputs)]
                 continue
@@ -86,8 +86,8 @@ def _selects(node: Node) -> bool:
 
 def dequantize_late(graph: Graph) -> None:
     """Moves dequantization past the nodes that select, and cancels it against its inverse."""
-    writers: dict[Value, Node] = {}
-    same: dict[Value | None, Value] = {}
+    writers: dict[ValueId, Node] = {}
+    same: dict[ValueId | None, ValueId] = {}
     nodes = []
     for node in graph.nodes:
         node = replace(node, inputs=tuple(same.get(value, value) for value in node.inputs))
@@ -98,7 +98,7 @@ def dequantize_late(graph: Graph) -> None:
                 same[node.output] = earlier.source
                 continue
             if how.scales[0] > 0 and (selecting := _on_stored(graph, node, how)):
-                stored = tuple(Value() for _ in node.outputs)
+                stored = tuple(ValueId() for _ in node.outputs)
                 made = [replace(selecting.reading(0, earlier.source), outputs=stored)]
                 pairs = zip(stored, node.outputs, strict=True)
                 made += [replace(earlier, inputs=(x,), outputs=(y,)) for x, y in pairs]
@@ -112,7 +112,7 @@ def _on_stored(graph: Graph, node: Node, how: Quantization) -> Node | None:
     """A node that does to the stored integers what this one does to the real values."""
     if node.op != "Pad" or how.dtype is None:
         return node if _selects(node) else None
-    fill = (*node.inputs, None, None)[2]
+    fill = node.optional(2)
     if fill and (fill not in graph.constants or graph.constants[fill].any()):
         return None
     return node.reading(2, graph.add_constant(np.array(how.zero_points[0], how.dtype)))
@@ -124,7 +124,7 @@ def make_unsigned(graph: Graph) -> None:
     The CPU multiplies u8 by s8, and the usual zero point after a ReLU, -128, becomes a free 0.
     """
     # The values that select or concatenate each other must change together.
-    families: dict[Value, set[Value]] = {}
+    families: dict[ValueId, set[ValueId]] = {}
     fixed = {*graph.inputs.values(), *graph.outputs.values(), *graph.constants}
     for node in graph.nodes:
         if node.op == "Concat" or _selects(node):

@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from pyonednn.onnx import glue, quantization
-from pyonednn.onnx.graph import PRODUCTS, S8, U8, Graph, Node, Value
+from pyonednn.onnx.graph import PRODUCTS, S8, U8, Graph, Node, ValueId
 from pyonednn.onnx.weights import detach_weights
 
 # The inputs whose values a plan is made for, since they decide a shape or a primitive's attributes.
@@ -17,14 +17,14 @@ PARAMETERS: dict[str, tuple[int, ...]] = {
 }
 
 
-def parameters(node: Node) -> list[Value]:
+def parameters(node: Node) -> list[ValueId]:
     positions = PARAMETERS.get(node.op, ())
     return [value for i, value in enumerate(node.inputs) if value and i in positions]
 
 
 def parameter_inputs(graph: Graph) -> set[str]:
     """The graph's inputs on whose values, and not just shapes, some parameter depends."""
-    needed: set[Value] = set()
+    needed: set[ValueId] = set()
     for node in reversed(graph.nodes):
         if node.op != "Shape":
             needed.update(parameters(node) if needed.isdisjoint(node.outputs) else node.reads)
@@ -53,7 +53,7 @@ def fold(graph: Graph, node: Node) -> bool:
     return True
 
 
-def _fold_constants(graph: Graph, spared: Set[Value | None] = frozenset()) -> None:
+def _fold_constants(graph: Graph, spared: Set[ValueId | None] = frozenset()) -> None:
     """Where a `spared` value is dequantized from bytes, that is left to do."""
     kept = []
     for node in graph.nodes:
@@ -64,9 +64,9 @@ def _fold_constants(graph: Graph, spared: Set[Value | None] = frozenset()) -> No
     graph.keep(kept)
 
 
-def _factors(graph: Graph) -> set[Value | None]:
+def _factors(graph: Graph) -> set[ValueId | None]:
     """What products multiply, and what that is a view of: it may yet be read as int8."""
-    factors: set[Value | None] = set()
+    factors: set[ValueId | None] = set()
     for node in reversed(graph.nodes):
         if node.op in PRODUCTS:
             factors.update(node.inputs[:2])

@@ -6,22 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyonednn.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import (
     F32,
-    S8,
-    S32,
-    U8,
-    Array,
     Combine,
     Graph,
     Node,
     Shape,
-    TensorType,
-    Value,
+    ValueId,
 )
-from pyonednn.onnx.simplifying import fold, parameters
+from pyonednn.onnx.inference import output_types, parameter, stand_in
+from pyonednn.onnx.simplifying import fold
 from pyonednn.onnx.windows import Window, overhang_correction
 from pyonednn.post_ops import Eltwise
 
@@ -36,78 +31,9 @@ def specialize(graph: Graph) -> None:
                 continue
             # A rewrite resumes only once the node that it gave last has its types.
             for node in _REWRITES.get(original.op, _unchanged)(graph, original):
-                graph.types.update(zip(node.outputs, _types(graph, node), strict=True))
+                graph.types.update(zip(node.outputs, output_types(graph, node), strict=True))
                 nodes.append(node)
     graph.keep(nodes)
-
-
-def _stand_in(graph: Graph, value: Value) -> Array:
-    """A constant, or else zeros that take no memory."""
-    if value in graph.constants:
-        return graph.constants[value]
-    shape, dtype = graph.types[value]
-    return np.broadcast_to(np.zeros((), dtype), shape)
-
-
-def _parameter(graph: Graph, value: Value) -> Array:
-    if value not in graph.constants:
-        raise Unimplemented("a parameter that the model's layers compute is not supported")
-    return graph.constants[value]
-
-
-def _types(graph: Graph, node: Node) -> list[TensorType]:
-    if node.op in glue.OPERATORS:
-        if not node.op.endswith("Linear"):
-            for value in parameters(node):
-                _parameter(graph, value)
-        results = glue.evaluate(node, node.arguments(lambda value: _stand_in(graph, value)))
-        return [TensorType(array.shape, array.dtype) for array in results]
-
-    shapes = [graph.types[value].shape for value in node.inputs if value]
-    shape = _SHAPES[node.op](node, *shapes)
-    dtype = graph.types[node.source].dtype
-    if node.op == "Pool" and node.attrs["algorithm"] == "max" and dtype in (S8, U8):
-        return [TensorType(shape, dtype)]
-    _check_types(graph, node)
-    if node.attrs.get("integer"):
-        if not node.dequantize:
-            raise Unimplemented("zero points for each row, or of several dims, are not supported")
-        return [TensorType(shape, S32)]
-    return [TensorType(shape, (node.quantize and node.quantize.dtype) or F32)]
-
-
-def _check_types(graph: Graph, node: Node) -> None:
-    for position, value in enumerate(node.reads):
-        dtype, how = graph.types[value].dtype, node.dequantize.get(position)
-        if how and how.dtype is not None and how.dtype != dtype:
-            raise InvalidArguments(f"got a tensor of {dtype} with a zero point of {how.dtype}")
-        if dtype not in ((S8, U8, S32) if how else (F32,)):
-            raise Unimplemented(f"it does not support tensors of {dtype}")
-
-
-def _conv_shape(node: Node, x: Shape, w: Shape, bias: Shape | None = None) -> Shape:
-    groups = node.attrs["groups"]
-    if len(w) != len(x) or len(x) < 3 or groups < 1 or w[1] * groups != x[1] or w[0] % groups:
-        raise InvalidArguments(f"weights {w} in {groups} groups do not suit an input of {x}")
-    if bias not in (None, w[:1]):
-        raise invalid("the bias's shape", bias, f"{w[:1]}")
-    return (x[0], w[0], *(slide.output for slide in node.attrs["window"].over(x, w[2:])))
-
-
-def _matmul_shape(node: Node, x: Shape, w: Shape) -> Shape:
-    w = w[::-1] if node.attrs.get("transposed") else w
-    if min(len(x), len(w)) < 2 or x[-1] != w[-2]:
-        raise InvalidArguments(f"cannot multiply matrices of {x} and {w}")
-    return (*np.broadcast_shapes(x[:-2], w[:-2]), x[-2], w[-1])
-
-
-_SHAPES: dict[str, Callable[..., Shape]] = {
-    "Binary": lambda node, a, b: np.broadcast_shapes(a, b),
-    "Conv": _conv_shape,
-    "Map": lambda node, x: x,
-    "MatMul": _matmul_shape,
-    "Pool": lambda node, x: (*x[:2], *(slide.output for slide in node.attrs["window"].over(x))),
-}
 
 
 def _unchanged(graph: Graph, node: Node) -> Iterator[Node]:
@@ -118,13 +44,13 @@ def _as_map(node: Node, *epilogue: Eltwise | Combine) -> Node:
     return Node("Map", (node.source,), node.outputs, node.origins, epilogue=epilogue)
 
 
-def _reshaping(graph: Graph, node: Node, x: Value, shape: Shape, y: Value) -> Node:
-    inputs = (x, graph.add_constant(np.array(shape, np.int64)))
-    return Node("Reshape", inputs, (y,), node.origins, {"allowzero": 1})
+def _reshaping(graph: Graph, node: Node, x: ValueId, shape: Shape, y: ValueId) -> Node:
+    dims = graph.add_constant(np.array(shape, np.int64))
+    return node.part("Reshape", x, dims, output=y, allowzero=1)
 
 
 def _shape(graph: Graph, node: Node) -> Iterator[Node]:
-    graph.add_constant(glue.evaluate(node, [_stand_in(graph, node.source)])[0], node.output)
+    graph.add_constant(glue.evaluate(node, [stand_in(graph, node.source)])[0], node.output)
     yield from ()
 
 
@@ -143,7 +69,7 @@ def _arithmetic(graph: Graph, node: Node) -> Iterator[Node]:
 def _batch_normalization(graph: Graph, node: Node) -> Iterator[Node]:
     shape = graph.types[node.source].shape
     scale, shift, mean, variance = (
-        _parameter(graph, value).astype(float).reshape(shape[1], *[1] * len(shape[2:]))
+        parameter(graph, value).astype(float).reshape(shape[1], *[1] * len(shape[2:]))
         for value in node.reads[1:]
     )
     scale = scale / np.sqrt(variance + node.attrs["epsilon"])
@@ -156,7 +82,7 @@ def _batch_normalization(graph: Graph, node: Node) -> Iterator[Node]:
 
 def _prelu(graph: Graph, node: Node) -> Iterator[Node]:
     x, slopes = node.reads
-    np.broadcast_to(_parameter(graph, slopes), graph.types[x].shape)
+    np.broadcast_to(parameter(graph, slopes), graph.types[x].shape)
     yield _as_map(node, Combine("prelu", slopes))
 
 
@@ -166,7 +92,7 @@ def _pool(graph: Graph, node: Node) -> Iterator[Node]:
     PyTorch has no dilated average. There ONNX's own definition holds, which counts that too.
     """
     slides = node.attrs["window"].over(graph.types[node.source].shape)
-    overhangs = any(s.overhang for s in slides) and all(s.dilation == 1 for s in slides)
+    overhangs = any(s.overhangs for s in slides) and all(s.dilation == 1 for s in slides)
     if node.attrs["algorithm"] == "avg_include_padding" and overhangs:
         correction = graph.add_constant(overhang_correction(slides))
         node = replace(node, epilogue=(Combine("mul", correction),))
@@ -176,14 +102,15 @@ def _pool(graph: Graph, node: Node) -> Iterator[Node]:
 def _reduce_mean(graph: Graph, node: Node) -> Iterator[Node]:
     """Over the spatial axes, it is a global pool."""
     shape, dtype = graph.types[node.source]
-    axes = _parameter(graph, node.reads[1]) if len(node.reads) > 1 else None
+    axes = parameter(graph, node.reads[1]) if len(node.reads) > 1 else None
     is_spatial = glue.reduced_axes(len(shape), axes) == tuple(range(2, len(shape)))
     if not (is_spatial and 3 <= len(shape) <= 5 and dtype == F32 and 0 not in shape):
         yield node
         return
-    pooled = node.output if node.attrs.get("keepdims", 1) else Value()
-    attrs = {"window": Window(), "algorithm": "avg_exclude_padding"}
-    yield Node("Pool", (node.source,), (pooled,), node.origins, attrs)
+    pooled = node.output if node.attrs.get("keepdims", 1) else ValueId()
+    yield node.part(
+        "Pool", node.source, output=pooled, window=Window(), algorithm="avg_exclude_padding"
+    )
     if pooled is not node.output:
         yield _reshaping(graph, node, pooled, shape[:2], node.output)
 
@@ -194,10 +121,10 @@ def _matmul(graph: Graph, node: Node) -> Iterator[Node]:
     if 1 not in (len(x), len(w)):
         yield node
         return
-    product = replace(node, outputs=(Value(),))
+    product = replace(node, outputs=(ValueId(),))
     for position, (shape, matrix) in enumerate(((x, (1, *x)), (w, (*w, 1)))):
         if len(shape) == 1:
-            product = product.reading(position, Value())
+            product = product.reading(position, ValueId())
             yield _reshaping(graph, node, node.input(position), matrix, product.input(position))
     yield product
     *batch, rows, columns = graph.types[product.output].shape

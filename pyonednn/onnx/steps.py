@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import pyonednn as dnn
+from pyonednn.geometry import geometry_keywords
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import (
     F32,
@@ -20,14 +21,13 @@ from pyonednn.onnx.graph import (
     Graph,
     Node,
     Quantization,
-    Value,
+    ValueId,
 )
 from pyonednn.onnx.placement import dense
 from pyonednn.onnx.weights import Arrangement
-from pyonednn.onnx.windows import geometry
 from pyonednn.post_ops import Eltwise
 
-Arrays: TypeAlias = Mapping[Value, Array]
+Arrays: TypeAlias = Mapping[ValueId, Array]
 
 # Winograd's weights are several times larger, and a network fetches them from memory at each run.
 # On a smaller image they save little time for much room.
@@ -81,7 +81,7 @@ def _numpy_binder(node: Node) -> Callable[[Arrays], Callable[[], None]]:
 class _Use(NamedTuple):
     """A value as a primitive takes it."""
 
-    value: Value
+    value: ValueId
     arrangement: Arrangement
 
     def array(self, arrays: Arrays) -> Array:
@@ -100,13 +100,13 @@ class _PrimitiveCall:
         self._values: dict[str, dict[str, Array]] = {"scales": {}, "zero_points": {}}
         self._post_ops = dnn.PostOps()
 
-    def shape(self, value: Value) -> tuple[int, ...]:
+    def shape(self, value: ValueId) -> tuple[int, ...]:
         return self._arrays[value].shape
 
     def _ranked(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (1,) * (self.rank - len(shape)) + shape
 
-    def _use(self, value: Value) -> _Use:
+    def _use(self, value: ValueId) -> _Use:
         return _Use(value, Arrangement(self._ranked(self.shape(value))))
 
     def _desc(self, use: _Use) -> dnn.MemoryDesc:
@@ -199,7 +199,7 @@ class _PrimitiveCall:
 def _conv(call: _PrimitiveCall, engine: dnn.Engine) -> Any:
     node = call.node
     dims, groups = call.graph.types[node.input(1)].shape, node.attrs["groups"]
-    keywords = geometry(node.attrs["window"].over(call.shape(node.source), dims[2:]))
+    keywords = geometry_keywords(node.attrs["window"].over(call.shape(node.source), dims[2:]))
     if math.prod(call.shape(node.output)[2:]) < _FEWEST_PIXELS_FOR_WINOGRAD:
         keywords["algorithm"] = "direct"
     if bias := node.inputs[2]:
@@ -223,7 +223,7 @@ def _pool(call: _PrimitiveCall, engine: dnn.Engine) -> Any:
         kernel=[slide.kernel for slide in slides],
         algorithm=call.node.attrs["algorithm"],
         engine=engine,
-        **geometry(slides),
+        **geometry_keywords(slides),
         **call.destination(),
     )
     return dnn.PoolingForward(pd)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyonednn.engine import Engine
 from pyonednn.memory import Memory, MemoryDesc
-from pyonednn.onnx.graph import PRODUCTS, S8, U8, Array, Graph, Shape, TensorType, Value
+from pyonednn.onnx.graph import PRODUCTS, S8, U8, Array, Graph, Shape, TensorType, ValueId
 from pyonednn.reordering import reorder
 
 
@@ -57,7 +57,7 @@ class Weights:
 
 def detach_weights(graph: Graph) -> None:
     """Moves the constants that serve only as products' weights to `graph.weights`."""
-    uses: defaultdict[Value, int] = defaultdict(int)
+    uses: defaultdict[ValueId, int] = defaultdict(int)
     for node in graph.nodes:
         if node.op in PRODUCTS:
             uses[node.input(1)] += 1

@@ -5,40 +5,33 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.geometry import per_axis
+from pyonednn.geometry import Axis, per_axis
 from pyonednn.integers import ceil_div
 from pyonednn.onnx.graph import F32, Array, Shape
 
 
-class Slide(NamedTuple):
-    """A window along one axis."""
+@dataclass(frozen=True, slots=True)
+class Slide(Axis):
+    """A window along one axis, with the right padding that the model gives it."""
 
-    size: int
-    kernel: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-    output: int
+    declared_right: int
 
     @property
-    def overhang(self) -> int:
-        """How far `ceil_mode` takes the last window past the padding."""
-        reach = (self.output - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
-        return max(reach - self.before - self.size - self.after, 0)
+    def overhangs(self) -> bool:
+        """Whether `ceil_mode` takes the last window past the padding."""
+        return self.pad_right > self.declared_right
 
     def positions(self) -> Array:
         """The input that each (output, tap) reads."""
-        starts = np.arange(self.output) * self.stride - self.before
+        starts = np.arange(self.output) * self.stride - self.pad_left
         return starts[:, None] + np.arange(self.kernel) * self.dilation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Window:
     """The attributes of a convolution or a pool."""
 
@@ -80,25 +73,12 @@ class Window:
             output -= 1  # No window may start in the padding behind the input.
         if output < 1:
             raise InvalidArguments(f"a window of {extent} does not fit an input of {size}")
-        return Slide(size, kernel, stride, dilation, before, after, output)
-
-
-def geometry(slides: Sequence[Slide]) -> dict[str, Any]:
-    """A primitive descriptor's keywords. The right padding is what the last window needs."""
-    return {
-        "strides": [s.stride for s in slides],
-        "dilates": [s.dilation - 1 for s in slides],
-        "padding_l": [s.before for s in slides],
-        "padding_r": [
-            max((s.output - 1) * s.stride + (s.kernel - 1) * s.dilation + 1 - s.before - s.size, 0)
-            for s in slides
-        ],
-    }
+        return Slide(size, output, kernel, stride, dilation, before, after)
 
 
 def overhang_correction(slides: Sequence[Slide]) -> Array:
     """The factors that take the overhang out of an average that counts padding."""
-    counts = [(s.positions() < s.size + s.after).sum(axis=1) for s in slides]
+    counts = [(s.positions() < s.input + s.declared_right).sum(axis=1) for s in slides]
     volume = math.prod(s.kernel for s in slides)
     return np.asarray(volume / functools.reduce(np.multiply.outer, counts), F32)
 
@@ -110,7 +90,7 @@ def max_pool_indices(x: Array, *, window: Window, column_major: int) -> Array:
     shape = (*x.shape[:2], *(s.output for s in slides))
     best, where = np.zeros(shape, x.dtype), np.full(shape, -1, np.int64)
     for tap in itertools.product(*(s.positions().T for s in slides)):
-        inside = [(at >= 0) & (at < s.size) for at, s in zip(tap, slides, strict=True)]
+        inside = [(at >= 0) & (at < s.input) for at, s in zip(tap, slides, strict=True)]
         at = np.ix_(*map(np.multiply, tap, inside))
         values = x[..., *at]
         wins = functools.reduce(np.logical_and.outer, inside) & ((where < 0) | (values > best))

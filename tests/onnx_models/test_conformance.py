@@ -10,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import pyonednn as dnn
-from pyonednn.onnx.lowering import LOWERINGS
+from pyonednn.onnx.importing import LOWERINGS
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 OUR_TYPES = {getattr(TensorProto, n) for n in ("FLOAT", "INT8", "UINT8", "INT32", "INT64", "BOOL")}

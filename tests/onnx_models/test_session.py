@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from onnx import helper
 
 import pyonednn as dnn
-from pyonednn.onnx import NodeArg, Session
+from pyonednn.onnx import NodeArg, Session, glue
 from pyonednn.onnx.session import MAX_PLANS
 from support.onnx_models import Form, Net, as_written, images, quantized
 
@@ -265,10 +265,16 @@ def test_nodes_may_come_in_any_order():
         (lambda n: n.Relu(n.Relu("relu1")), dnn.InvalidArguments, "cycle"),
         (lambda n: "y", dnn.InvalidArguments, r"nothing defines its outputs \['y'\]"),
         (lambda n: n.conv(n.x, 4, 4), dnn.InvalidArguments, r"'conv0' \(Conv\): weights \(4, 4"),
-        (lambda n: n.Conv(n.x), dnn.InvalidArguments, r"'conv0' \(Conv\)"),
+        (lambda n: n.Conv(n.x), dnn.InvalidArguments, r"\(Conv\): its input 'w' is missing"),
         (lambda n: n.Conv(n.x, ""), dnn.InvalidArguments, r"'conv0' \(Conv\)"),
-        (lambda n: n.QLinearConv(n.x, *[""] * 7), dnn.InvalidArguments, "scales is missing"),
+        (
+            lambda n: n.QLinearConv(n.x, *[""] * 7),
+            dnn.InvalidArguments,
+            "input 'x_scale' is missing",
+        ),
         (lambda n: n.Relu(n.x, slope=2), dnn.InvalidArguments, "slope"),
+        (lambda n: n.Relu(n.x, n.x), dnn.InvalidArguments, "more inputs than"),
+        (lambda n: n.Flatten(n.x, axis=[1]), dnn.InvalidArguments, "'axis' of type INTS"),
         (lambda n: n.MaxPool(n.x), dnn.InvalidArguments, "kernel_shape"),
         (lambda n: n.AveragePool(n.x), dnn.InvalidArguments, "kernel_shape"),
         (lambda n: n.Add(n.x, [1]), dnn.InvalidArguments, "expected one type"),
@@ -280,6 +286,13 @@ def test_a_wrong_graph_is_explained(build, error, message):
     n = Net(X.shape)
     with pytest.raises(error, match=message):
         Session(n.model(build(n)))
+
+
+def test_a_fault_of_our_own_is_not_blamed_on_the_model(monkeypatch):
+    monkeypatch.setitem(glue.OPERATORS, "Floor", lambda x: x.misspelt)
+    n = Net((4,))
+    with pytest.raises(AttributeError, match="misspelt"):
+        Session(n.model(n.Floor(n.x)))
 
 
 def test_what_is_no_model_is_refused(tmp_path):
