@@ -1,7 +1,7 @@
 """Runs ONNX models on the library's primitives. It needs the `onnx` extra.
 
-Once for a model: `model_file`, `importing` and `lowering`, then `simplifying`.
-Once for each set of input shapes: `specializing`, `fusion`, `placement` and `steps` make a `plan`.
+For a model: `model_file` and `importing`, with `lowering` and `qoperators`, then `simplifying`.
+For each set of input shapes: `specializing`, `fusion`, `placement` and `steps` make a `plan`.
 """
 
 from pyonednn.onnx.interface import NodeArg

@@ -53,6 +53,32 @@ def _concat(*arrays: Array, axis: int) -> Array:
     return np.concatenate(arrays, axis)
 
 
+def _gather(x: Array, indices: Array, *, axis: int = 0) -> Any:
+    if indices.dtype.kind not in "iu":
+        raise invalid("the indices' type", indices.dtype, "integers")
+    index: list[Any] = [slice(None)] * normalize_axis_index(axis, x.ndim)
+    return x[*index, indices]
+
+
+def _memory_order(x: Array) -> list[int]:
+    """Its axes, outermost first. Some of NumPy's functions are quick only on row-major arrays."""
+    return sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
+
+
+def pick(x: Array, *, indices: Array, axis: int, out: Array | None = None) -> Array:
+    """A Gather whose indices are a list, and known to be in range."""
+    if out is None:
+        out = np.empty_like(x, shape=(*x.shape[:axis], len(indices), *x.shape[axis + 1 :]))
+    order = _memory_order(out)
+    np.take(x.transpose(order), indices, order.index(axis), out.transpose(order), "clip")
+    return out
+
+
+def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Any:
+    count = math.ceil((limit.item() - start.item()) / delta.item())
+    return (start.item() + np.arange(count) * delta.item()).astype(start.dtype)
+
+
 def _reshape(x: Array, shape: Array, *, allowzero: int = 0) -> Array:
     dims = [x.shape[i] if d == 0 and not allowzero else d for i, d in enumerate(_integers(shape))]
     if min(dims, default=0) < -1:
@@ -102,15 +128,24 @@ def pad_widths(rank: int, pads: Array, axes: Array | None = None) -> list[tuple[
 
 
 def _pad(
-    x: Array, pads: Array, value: Array | None = None, axes: Array | None = None, *, mode: Any = ""
+    x: Array,
+    pads: Array,
+    value: Array | None = None,
+    axes: Array | None = None,
+    *,
+    mode: Any = "constant",
 ) -> Any:
     widths = pad_widths(x.ndim, pads, axes)
+    order = _memory_order(x)
+    x, widths = x.transpose(order), [widths[axis] for axis in order]
     added = [(max(before, 0), max(after, 0)) for before, after in widths]
     if mode in ("edge", "reflect", "wrap"):
-        return np.pad(_cropped(x, widths), added, mode)
-    if mode not in ("", "constant"):
+        x = np.pad(_cropped(x, widths), added, mode)
+    elif mode == "constant":
+        x = _cropped(np.pad(x, added, constant_values=0 if value is None else value.item()), widths)
+    else:
         raise invalid("mode", mode, "constant, edge, reflect or wrap")
-    return _cropped(np.pad(x, added, constant_values=0 if value is None else value.item()), widths)
+    return x.transpose([order.index(axis) for axis in range(x.ndim)])
 
 
 def _cropped(x: Array, widths: list[tuple[int, int]]) -> Array:
@@ -163,11 +198,19 @@ def _reduce(
     return np.expand_dims(result, reduced) if keepdims else result
 
 
-def _sum(rows: Array) -> Any:
+def _fold(function: np.ufunc, rows: Array, initial: np.floating[Any]) -> Any:
     """From left to right: `np.sum` pairs terms up as suits the CPU and the layout."""
-    if rows.shape[-1] == 0:
-        return np.zeros(rows.shape[:-1])
-    return np.add.accumulate(rows, -1, np.float64)[..., -1]
+    *others, length = rows.shape
+    if length > math.prod(others):
+        return function(initial, function.accumulate(rows, -1, initial.dtype)[..., -1])
+    result = np.full_like(rows, initial, initial.dtype, shape=others)
+    for column in np.moveaxis(rows, -1, 0):  # NumPy's own loop would start anew for each row.
+        function(result, column, out=result)
+    return result
+
+
+def _sum(rows: Array) -> Any:
+    return _fold(np.add, rows, np.float64(0))
 
 
 def _sum_of_near_squares(x: Array, *, size: int) -> Array:
@@ -253,15 +296,17 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, _integers(shape))),
     "Flatten": _flatten,
     "Floor": lambda x: np.floor(x),
-    "Gather": lambda x, indices, *, axis=0: np.take(x, indices, axis),
+    "Gather": _gather,
     "Max": partial(_binary, np.maximum),
     "MaxPoolIndices": max_pool_indices,
     "Min": partial(_binary, np.minimum),
     "Mod": lambda a, b, *, fmod=0: _binary(np.fmod if fmod else np.mod, a, b),
     "Mul": partial(_binary, np.multiply),
     "Pad": _pad,
+    "Pick": pick,
     "QuantizeLinear": _quantize,
-    "ReduceMax": partial(_reduce, lambda rows: rows.max(-1, initial=-np.inf)),
+    "Range": _range,
+    "ReduceMax": partial(_reduce, lambda rows: _fold(np.maximum, rows, np.float32(-np.inf))),
     "ReduceMean": partial(_reduce, lambda rows: _sum(rows) / rows.shape[-1]),
     "ReduceSum": partial(_reduce, _sum),
     "Reshape": _reshape,

@@ -148,6 +148,12 @@ class Node:
         dequantize = {**self.dequantize, position: how} if how else self.dequantize
         return replace(self, inputs=inputs, dequantize=dequantize)
 
+    def renamed(self, same: Mapping[ValueId, ValueId]) -> Node:
+        """This node, reading for each input what `same` maps it to."""
+        if same.keys().isdisjoint(self.inputs):
+            return self
+        return replace(self, inputs=tuple(v and same.get(v, v) for v in self.inputs))
+
     def part(self, op: str, *inputs: ValueId, output: ValueId | None = None, **attrs: Any) -> Node:
         """One of the nodes that are to replace this one."""
         return Node(op, inputs, (output or ValueId(),), self.origins, attrs)

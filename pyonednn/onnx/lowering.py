@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from pyonednn.errors import Unimplemented, invalid
 from pyonednn.onnx.builder import Builder, Input, Lowering, check_arguments
 from pyonednn.onnx.graph import F32, ValueId
 from pyonednn.onnx.messages import element_type
+from pyonednn.onnx.sampling import Sampling
 from pyonednn.onnx.windows import Window
+
+_T = TypeVar("_T")
 
 
 def _same(op: str, *inputs_once_attributes: str) -> Lowering:
@@ -105,21 +108,22 @@ def _softmax(
     return b.add("Div", powers, b.add("ReduceSum", powers, axes, and_later_axes=flattens))
 
 
-def _window(**attrs: Any) -> Window:
-    check_arguments(Window, (Window,), attrs)
-    return Window(**attrs)
+def _described(kind: type[_T], /, **attrs: Any) -> _T:
+    """The attributes as a dataclass."""
+    check_arguments(kind, (kind,), attrs)
+    return kind(**attrs)
 
 
 def _conv(
     b: Builder, x: ValueId, w: ValueId, bias: Input = None, *, group: int = 1, **attrs: Any
 ) -> ValueId:
-    return b.add("Conv", x, w, bias, window=_window(**attrs), groups=group)
+    return b.add("Conv", x, w, bias, window=_described(Window, **attrs), groups=group)
 
 
 def _max_pool(
     b: Builder, x: ValueId, *, kernel_shape: list[int], storage_order: int = 0, **attrs: Any
 ) -> list[ValueId]:
-    window = _window(kernel_shape=kernel_shape, **attrs)
+    window = _described(Window, kernel_shape=kernel_shape, **attrs)
     return [
         b.add("Pool", x, window=window, algorithm="max"),
         b.add("MaxPoolIndices", x, window=window, column_major=storage_order),
@@ -138,7 +142,28 @@ def _average_pool(
     if channels_last:
         raise Unimplemented("channels_last is not supported")
     algorithm = "avg_include_padding" if count_include_pad else "avg_exclude_padding"
-    return b.add("Pool", x, window=_window(kernel_shape=kernel_shape, **attrs), algorithm=algorithm)
+    return b.add(
+        "Pool",
+        x,
+        window=_described(Window, kernel_shape=kernel_shape, **attrs),
+        algorithm=algorithm,
+    )
+
+
+def _resize(
+    b: Builder,
+    x: ValueId,
+    roi: Input = None,
+    scales: Input = None,
+    sizes: Input = None,
+    **attrs: Any,
+) -> ValueId:
+    """Before opset 11, as for Upsample, the scales come second, and samples lie one way only."""
+    if b.opset < 11:
+        roi, scales = None, roi
+        attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "simple"}
+    sampling = _described(Sampling, **attrs)
+    return b.add("Resize", x, roi if sampling.crops else None, scales, sizes, sampling=sampling)
 
 
 def _gemm(
@@ -161,7 +186,7 @@ def _gemm(
 
 _UNCHANGED = (
     "Add ArgMax Ceil Concat ConstantOfShape DequantizeLinear Div Equal Expand Flatten Floor Gather "
-    "Mod Mul QuantizeLinear Reshape Shape Sqrt Sub Transpose Where"
+    "Mod Mul QuantizeLinear Range Reshape Shape Sqrt Sub Transpose Where"
 )
 
 STANDARD: dict[str, Lowering] = {
@@ -190,7 +215,9 @@ STANDARD: dict[str, Lowering] = {
     "Min": _chain("Min"),
     "PRelu": lambda b, x, slopes: b.add("PRelu", x, slopes),
     "Pad": _same("Pad", "pads", "value"),
+    "Pow": lambda b, x, exponent: b.add("Pow", x, exponent),
     "Relu": _function("relu"),
+    "Resize": _resize,
     "Sigmoid": _function("logistic"),
     "Slice": _same("Slice", "starts", "ends", "axes"),
     "Softmax": _softmax,
@@ -198,4 +225,5 @@ STANDARD: dict[str, Lowering] = {
     "Sum": _chain("Add"),
     "Swish": _function("swish", alpha=1),
     "Tanh": _function("tanh"),
+    "Upsample": _resize,
 }

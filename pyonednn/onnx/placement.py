@@ -73,6 +73,8 @@ class _Placer:
         # For each part of a concat, the first one that takes it, and its position there.
         self.wholes: dict[ValueId, tuple[Node, int]] = {}
         self.written_in_place: set[ValueId] = set()
+        # The caller gets them row-major, and a kernel transposes far faster than NumPy's copy.
+        self.results = {value for value, readers in graph.readers().items() if not any(readers)}
         for node in graph.nodes:
             if node.op == "Concat":
                 for position, part in enumerate(node.reads):
@@ -93,13 +95,14 @@ class _Placer:
         return self.views[value]
 
     def _allocate(self, value: ValueId, slides: bool = False) -> _View:
-        """Images are channels-last, as is whatever a window `slides` over."""
+        """Images are channels-last, as is whatever a window `slides` over, but for results."""
         parts = []
         while value not in self.views and value in self.wholes:
             parts.append(value)
             value = self.wholes[value][0].output
         if value not in self.views:
-            self._new(value, slides or len(self.graph.types[value].shape) >= 4)
+            is_image = slides or len(self.graph.types[value].shape) >= 4
+            self._new(value, is_image and value not in self.results)
         self.written_in_place.update(parts)
         for value in reversed(parts):
             self.views[value] = self._part(*self.wholes[value])

@@ -81,16 +81,18 @@ def quantize_before_concats(graph: Graph) -> None:
 
 def _selects(node: Node) -> bool:
     """Whether it only picks elements of its first input, at most by their order."""
+    if node.op == "Resize":
+        return bool(node.attrs["sampling"].selects)
     return node.op in (*glue.VIEWS, "Gather") or node.attrs.get("algorithm") == "max"
 
 
 def dequantize_late(graph: Graph) -> None:
     """Moves dequantization past the nodes that select, and cancels it against its inverse."""
     writers: dict[ValueId, Node] = {}
-    same: dict[ValueId | None, ValueId] = {}
+    same: dict[ValueId, ValueId] = {}
     nodes = []
     for node in graph.nodes:
-        node = replace(node, inputs=tuple(same.get(value, value) for value in node.inputs))
+        node = node.renamed(same)
         made = [node]
         if node.inputs and (earlier := per_tensor_dequantizer(writers, node.inputs[0])):
             how = earlier.dequantize[0]

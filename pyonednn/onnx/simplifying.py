@@ -8,12 +8,14 @@ from pyonednn.onnx.weights import detach_weights
 
 # The inputs whose values a plan is made for, since they decide a shape or a primitive's attributes.
 PARAMETERS: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys(("Expand", "PRelu", "ReduceMean", "Reshape", "Split"), (1,)),
+    **dict.fromkeys(("Expand", "Pow", "PRelu", "ReduceMean", "Reshape", "Split"), (1,)),
     **dict.fromkeys(("Squeeze", "Unsqueeze"), (1,)),
     **dict.fromkeys(("DequantizeLinear", "Dropout", "QuantizeLinear"), (1, 2)),
     **dict.fromkeys(("BatchNormalization", "Slice"), (1, 2, 3, 4)),
     "ConstantOfShape": (0,),
     "Pad": (1, 3),
+    "Range": (0, 1, 2),
+    "Resize": (1, 2, 3),
 }
 
 

@@ -1,11 +1,12 @@
 """Given the inputs' shapes: finds every type, folds shape arithmetic, and picks the primitives."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from pyonednn.errors import Unimplemented
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import (
     F32,
@@ -16,6 +17,7 @@ from pyonednn.onnx.graph import (
     ValueId,
 )
 from pyonednn.onnx.inference import output_types, parameter, stand_in
+from pyonednn.onnx.resizing import resize
 from pyonednn.onnx.simplifying import fold
 from pyonednn.onnx.windows import Window, overhang_correction
 from pyonednn.post_ops import Eltwise
@@ -25,15 +27,30 @@ def specialize(graph: Graph) -> None:
     """`graph.types` must hold the inputs'."""
     graph.types.update({value: weights.type for value, weights in graph.weights.items()})
     nodes = []
+    same: dict[ValueId, ValueId] = {}
     for original in graph.nodes:
+        original = original.renamed(same)
         with original.blamed():
             if fold(graph, original):
                 continue
             # A rewrite resumes only once the node that it gave last has its types.
             for node in _REWRITES.get(original.op, _unchanged)(graph, original):
+                node = node.renamed(same)
                 graph.types.update(zip(node.outputs, output_types(graph, node), strict=True))
-                nodes.append(node)
+                if _changes_nothing(graph, node):
+                    same[node.output] = node.source
+                else:
+                    nodes.append(node)
+    graph.outputs = {name: same.get(value, value) for name, value in graph.outputs.items()}
     graph.keep(nodes)
+
+
+def _changes_nothing(graph: Graph, node: Node) -> bool:
+    """Exporters leave such nodes for other shapes or types, and they would stop a fusion."""
+    if node.op == "Pad":
+        return not graph.constants[node.input(1)].any()
+    keeps_order = node.op in (*glue.RESHAPES, "Cast", "Expand")
+    return keeps_order and graph.types[node.source] == graph.types[node.output]
 
 
 def _unchanged(graph: Graph, node: Node) -> Iterator[Node]:
@@ -86,6 +103,14 @@ def _prelu(graph: Graph, node: Node) -> Iterator[Node]:
     yield _as_map(node, Combine("prelu", slopes))
 
 
+def _pow(graph: Graph, node: Node) -> Iterator[Node]:
+    exponent = parameter(graph, node.input(1))
+    if exponent.size != 1 or exponent.ndim > len(graph.types[node.source].shape):
+        raise Unimplemented("a tensor of exponents is not supported")
+    power = exponent.item()
+    yield _as_map(node, Eltwise("square") if power == 2 else Eltwise("pow", 1, power))
+
+
 def _pool(graph: Graph, node: Node) -> Iterator[Node]:
     """An average that counts padding leaves out what `ceil_mode` adds to it, as in PyTorch.
 
@@ -132,12 +157,14 @@ def _matmul(graph: Graph, node: Node) -> Iterator[Node]:
     yield _reshaping(graph, node, product.output, shape, node.output)
 
 
-_REWRITES: dict[str, Callable[[Graph, Node], Iterator[Node]]] = {
+_REWRITES: dict[str, Callable[[Graph, Node], Iterable[Node]]] = {
     **dict.fromkeys(("Add", "Div", "Max", "Min", "Mul", "Sub"), _arithmetic),
     "BatchNormalization": _batch_normalization,
     "MatMul": _matmul,
     "PRelu": _prelu,
+    "Pow": _pow,
     "Pool": _pool,
     "ReduceMean": _reduce_mean,
+    "Resize": resize,
     "Shape": _shape,
 }

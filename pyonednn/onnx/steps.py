@@ -1,5 +1,6 @@
 """Turns a placed node into a primitive, or into a NumPy call, that can be bound to any arena."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -62,10 +63,12 @@ def make_step(graph: Graph, node: Node, arrays: Arrays, engine: dnn.Engine) -> S
     return Step(node.origins[0].name, "+".join(operators), implementation, result, bind)
 
 
-def _numpy_binder(node: Node) -> Callable[[Arrays], Callable[[], None]]:
-    def bind(arrays: Arrays) -> Callable[[], None]:
+def _numpy_binder(node: Node) -> Callable[[Arrays], Callable[[], object]]:
+    def bind(arrays: Arrays) -> Callable[[], object]:
         inputs = node.arguments(arrays.__getitem__)
         outputs = [arrays[value] for value in node.outputs]
+        if node.op == "Pick":  # It moves much, and can do so without a second copy.
+            return functools.partial(glue.pick, arrays[node.source], out=outputs[0], **node.attrs)
 
         def call() -> None:
             with node.blamed():

@@ -1,6 +1,7 @@
 """A small member of each family of networks, in f32 and in each form of `quantize_static`."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -104,10 +105,35 @@ def shufflenet(n):
     return n.dense(n.ReduceMean(x, axes=[2, 3], keepdims=0), 24, CLASSES)
 
 
-FAMILIES = (
+def yolo(n):
+    def conv(x, *shape):
+        x = n.conv(x, *shape)
+        return n.Mul(x, n.Sigmoid(x))
+
+    near = conv(n.x, 3, 16, 3, 2)
+    left, right = n.Split(conv(near, 16, 16, 3, 2), [8, 8], axis=1, outputs=2)
+    far = n.Concat(left, right, n.Add(right, conv(right, 8, 8, 3)), axis=1)
+    nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    x = n.Concat(n.Resize(far, "", [1.0, 1, 2, 2], **nearest), near, axis=1)
+    x = n.Softmax(n.Reshape(n.conv(x, 40, 12), [0, 4, 3, -1]), axis=1)
+    columns = n.Range(0, n.Gather(n.Shape(x), 3), 1)
+    return n.Add(n.Pow(x, 2.0), n.Div(n.Cast(columns, to=TensorProto.FLOAT), 640.0))
+
+
+def unet(n):
+    skip = n.Relu(n.conv(n.x, 3, 8, 3))
+    x = n.Relu(n.conv(n.MaxPool(skip, kernel_shape=[2, 2], strides=[2, 2]), 8, 8, 3))
+    bilinear = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    x = n.Resize(x, "", "", n.Shape(skip), **bilinear)
+    x = n.Pad(x, n.Concat(*[n.Sub(n.Shape(skip), n.Shape(x))] * 2, axis=0))
+    return n.conv(n.Concat(skip, x, axis=1), 16, 2, 3)
+
+
+CLASSIFIERS = (
     *(resnet, vgg, mobilenet_v2, mobilenet_v3, efficientnet),
     *(squeezenet, inception, densenet, shufflenet),
 )
+FAMILIES = (*CLASSIFIERS, yolo, unet)
 
 
 @functools.cache
@@ -127,8 +153,14 @@ def test_f32_matches_onnx_runtime(family):
     assert relative_error(run(model_of(family)), as_written(model_of(family), x=IMAGES)[0]) < 1e-5
 
 
-@pytest.mark.parametrize("form", FORMS, ids=str)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "form"),
+    [
+        *itertools.product(CLASSIFIERS, FORMS),
+        *itertools.product((yolo, unet), (Form("QDQ", "QInt8"), Form("QOperator"))),
+    ],
+    ids=lambda value: getattr(value, "__name__", None) or str(value),
+)
 def test_int8_is_as_accurate_as_the_graph_as_written(family, form):
     (exact,), model = as_written(model_of(family), x=IMAGES), model_of(family, form)
     # ONNX Runtime runs QDQ in f32, and u8 weights without saturating.

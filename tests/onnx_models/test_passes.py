@@ -133,6 +133,19 @@ def test_zero_padding_joins_the_convolution():
         assert "Pad" in operators(check(n.model(n.conv(padded, 8, 4, 3))), x=X)
 
 
+def test_nodes_that_change_nothing_do_not_stop_a_fusion():
+    n = Net(X.shape)
+    y = n.Cast(n.Reshape(n.Pad(n.conv(n.x, 8, 8), [0] * 8), n.Shape(n.x)), to=1)
+    assert operators(check(n.model(n.Relu(y))), x=X) == ["Conv+Relu"]
+
+
+def test_a_result_is_written_row_major():
+    n = Net(X.shape)
+    plan = check(n.model(n.conv(n.conv(n.x, 8, 8), 8, 8)))._latest
+    (result,) = plan._idle[0].outputs.values()
+    assert result.flags.c_contiguous
+
+
 def test_a_deep_network_reuses_two_buffers():
     n = Net(X.shape)
     y = n.x
