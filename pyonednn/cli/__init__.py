@@ -48,7 +48,10 @@ class _ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib import metadata
 
-        print(parser.prog, metadata.version("pyonednn"))
+        try:
+            print(parser.prog, metadata.version("pyonednn"))
+        except metadata.PackageNotFoundError:
+            parser.error("this copy is not installed, so it has no version")
         parser.exit()
 
 

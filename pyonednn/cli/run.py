@@ -62,7 +62,9 @@ def execute(options: argparse.Namespace, engine: dnn.Engine) -> int:
         tensor_files.check_destination(options.output, names)
     declared = session.get_inputs()
     feeds = tensor_files.read(declared, options.inputs) if options.inputs else _random(declared)
+    start = time.perf_counter()
     outputs = dict(zip(names, session.run(None, feeds), strict=True))
+    first_run_ms = 1e3 * (time.perf_counter() - start)  # With open dims, this makes the plan.
     if options.output:
         tensor_files.save(options.output, outputs)
 
@@ -73,6 +75,7 @@ def execute(options: argparse.Namespace, engine: dnn.Engine) -> int:
         "inputs": [_summary(name, array) for name, array in feeds.items()],
         "outputs": [_summary(name, a) | {"largest": _largest(a)} for name, a in outputs.items()],
         "load_ms": load_ms,
+        "first_run_ms": first_run_ms,
         **timing.measure(lambda: session.run(None, feeds), options.seconds)._asdict(),
     }
     if options.profile:
@@ -132,16 +135,17 @@ def _describe(report: Record) -> list[str]:
         largest = ", ".join(f"[{e['index']}] {e['value']:.4g}" for e in record["largest"])
         lines += [f"Output   {tensor(record)}; largest: {largest}"]
     lines += [
-        f"Loading  {report['load_ms']:.0f} ms",
+        f"Loading  {report['load_ms']:.0f} ms; first run: {report['first_run_ms']:.0f} ms",
         f"Latency  {report['median_ms']:.3f} ms, the median of {report['calls']} runs; "
         f"least {report['min_ms']:.3f} ms; {report['isa']}; threads: {report['threads']}",
     ]
     if steps := report.get("profile"):
         total = sum(step["median_ms"] for step in steps)
-        lines += ["", f"{'ms':>9}{'Share':>7}  {'Operator':20}{'Implementation':28}Name"]
+        width = max(len("Operator"), *(len(step["operator"]) for step in steps))
+        lines += ["", f"{'ms':>9}{'Share':>7}  {'Operator':{width}} {'Implementation':28}Name"]
         lines += [
             f"{step['median_ms']:9.3f}{step['median_ms'] / total:7.1%}  "
-            f"{step['operator']:19} {step['implementation']:27} {step['name']}"
+            f"{step['operator']:{width}} {step['implementation']:27} {step['name']}"
             for step in steps
         ]
     return lines

@@ -5,9 +5,10 @@ stays, because a quantizer lets it stand for a ReLU.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from pyonednn.onnx.graph import (
     F32,
     PRIMITIVES,
     PRODUCTS,
+    Array,
     Combine,
     EpilogueStep,
     Graph,
@@ -27,6 +29,13 @@ from pyonednn.onnx.quantization import per_tensor_dequantizer
 from pyonednn.post_ops import MAX_POST_OPS, Eltwise
 
 _GATED = {"logistic": "swish", "hardsigmoid": "hardswish"}
+# Each step with a constant operand, as a factor and a shift.
+_AFFINE: dict[str, Callable[[Array], tuple[Any, Any]]] = {
+    "add": lambda c: (1, c),
+    "sub": lambda c: (1, -c),
+    "mul": lambda c: (c, 0),
+    "div": lambda c: (1 / c, 0),
+}
 
 
 def fuse(graph: Graph) -> None:
@@ -203,22 +212,16 @@ def _with_affine_folded(graph: Graph, node: Node) -> Node:
     bias = graph.constants[node.inputs[2]].astype(float) if node.inputs[2] else 0 * factors
     folded = 0
     for step in node.epilogue:
-        if (
-            not isinstance(step, Combine)
-            or step.quantization
-            or step.algorithm not in ("add", "mul")
-        ):
+        if not isinstance(step, Combine) or step.quantization or step.algorithm not in _AFFINE:
             break
         values = graph.constants.get(step.operand)
         if values is None or np.broadcast_shapes(values.shape, per_channel) != per_channel:
             break
-        values = values.reshape(-1).astype(float)
-        if not (np.abs(values) < 2**20).all():  # Scales must stay finite.
+        with np.errstate(divide="ignore"):
+            factor, shift = _AFFINE[step.algorithm](values.reshape(-1).astype(float))
+        if not (np.abs(factor + shift) < 2**20).all():  # Scales must stay finite.
             break
-        if step.algorithm == "mul":
-            factors, bias = factors * values, bias * values
-        else:
-            bias = bias + values
+        factors, bias = factors * factor, bias * factor + shift
         folded += 1
     if not folded:
         return node

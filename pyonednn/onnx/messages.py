@@ -8,7 +8,6 @@ import importlib.machinery
 import importlib.util
 import math
 import mmap
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
 else:  # Protobuf makes one class for each message, so these are the package's own.
     pb = _import_alone("onnx", "onnx_ml_pb2")
 
-__all__ = ["DATA_FIELDS", "TYPES", "attribute_value", "element_type", "inline", "pb", "to_array"]
+__all__ = ["DATA_FIELDS", "TYPES", "attribute_value", "element_type", "pb", "to_array"]
 
 # For each type, ONNX's name for it and the field that holds a tensor that has no raw data.
 TYPES: dict[np.dtype[Any], tuple[str, str]] = {
@@ -105,29 +104,6 @@ def _in_own_pages(data: bytes) -> bytes | mmap.mmap:
     pages = mmap.mmap(-1, len(data), access=mmap.ACCESS_COPY)
     pages.write(data)
     return pages
-
-
-def inline(tensor: pb.TensorProto, model: Path) -> None:
-    """Reads in a tensor whose data is in a file of its own, inside the model's folder.
-
-    A model that is a link has its target's folder too: download caches link both files to there.
-    """
-    if tensor.data_location != pb.TensorProto.EXTERNAL:
-        return
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    label, location = f"model: the file of {tensor.name!r}", entries.get("location", "")
-    path, folders = (model.parent / location).resolve(), (model.parent, model.resolve().parent)
-    if not (any(path.is_relative_to(folder.resolve()) for folder in folders) and path.is_file()):
-        raise invalid(label, location, f"a file inside {model.parent.absolute()}")
-    offset, size = int(entries.get("offset", 0)), path.stat().st_size
-    length = int(entries.get("length", size - offset))
-    if not 0 <= offset <= offset + length <= size:
-        raise InvalidArguments(f"{label}: has {size} bytes, expected {length} from {offset} on")
-    with path.open("rb") as file:
-        file.seek(offset)
-        tensor.raw_data = file.read(length)
-    tensor.ClearField("data_location")
-    tensor.ClearField("external_data")
 
 
 def attribute_value(attribute: pb.AttributeProto) -> Any:

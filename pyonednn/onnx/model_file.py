@@ -8,7 +8,7 @@ from typing import TypeAlias
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 
 from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.onnx.messages import DATA_FIELDS, inline, pb
+from pyonednn.onnx.messages import DATA_FIELDS, pb
 from pyonednn.onnx.weights import Weights
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | pb.ModelProto
@@ -26,7 +26,7 @@ def read(source: ModelSource) -> pb.ModelProto:
             model.ParseFromString(Path(source).read_bytes())
             constants = [attribute.t for node in model.graph.node for attribute in node.attribute]
             for tensor in (*model.graph.initializer, *constants):
-                inline(tensor, Path(source))
+                _inline(tensor, Path(source))
         else:
             raise invalid("model", source, "a path, bytes or an onnx.ModelProto")
     except InvalidArguments:
@@ -36,6 +36,29 @@ def read(source: ModelSource) -> pb.ModelProto:
     if not model.graph.output:
         raise InvalidArguments("model: it is damaged, or is no ONNX model: it has no outputs")
     return model
+
+
+def _inline(tensor: pb.TensorProto, model: Path) -> None:
+    """Reads in a tensor whose data is in a file of its own, inside the model's folder.
+
+    A model that is a link has its target's folder too: download caches link both files to there.
+    """
+    if tensor.data_location != pb.TensorProto.EXTERNAL:
+        return
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    label, location = f"model: the file of {tensor.name!r}", entries.get("location", "")
+    path, folders = (model.parent / location).resolve(), (model.parent, model.resolve().parent)
+    if not (any(path.is_relative_to(folder.resolve()) for folder in folders) and path.is_file()):
+        raise invalid(label, location, f"a file inside {model.parent.absolute()}")
+    offset, size = int(entries.get("offset", 0)), path.stat().st_size
+    length = int(entries.get("length", size - offset))
+    if not 0 <= offset <= offset + length <= size:
+        raise InvalidArguments(f"{label}: has {size} bytes, expected {length} from {offset} on")
+    with path.open("rb") as file:
+        file.seek(offset)
+        tensor.raw_data = file.read(length)
+    tensor.ClearField("data_location")
+    tensor.ClearField("external_data")
 
 
 class StoredModel:

@@ -125,19 +125,22 @@ def _pool(graph: Graph, node: Node) -> Iterator[Node]:
 
 
 def _reduce_mean(graph: Graph, node: Node) -> Iterator[Node]:
-    """Over the spatial axes, it is a global pool."""
-    shape, dtype = graph.types[node.source]
-    axes = parameter(graph, node.reads[1]) if len(node.reads) > 1 else None
-    is_spatial = glue.reduced_axes(len(shape), axes) == tuple(range(2, len(shape)))
-    if not (is_spatial and 3 <= len(shape) <= 5 and dtype == F32 and 0 not in shape):
+    """Over the spatial axes it is a global pool, also where the channels are the last axis."""
+    x, (shape, dtype) = node.source, graph.types[node.source]
+    rank, given = len(shape), node.optional(1)
+    axes = parameter(graph, given) if given else None
+    reduced = glue.reduced_axes(rank, axes, node.attrs.get("noop_with_empty_axes", 0))
+    kept = [axis for axis in range(rank) if axis not in reduced]
+    if not (kept in ([0, 1], [0, rank - 1]) and 3 <= rank <= 5 and dtype == F32 and all(shape)):
         yield node
         return
-    pooled = node.output if node.attrs.get("keepdims", 1) else ValueId()
-    yield node.part(
-        "Pool", node.source, output=pooled, window=Window(), algorithm="avg_exclude_padding"
-    )
-    if pooled is not node.output:
-        yield _reshaping(graph, node, pooled, shape[:2], node.output)
+    if kept != [0, 1]:
+        yield (view := node.part("Transpose", x, perm=[*kept, *reduced]))
+        x = view.output
+    yield (pool := node.part("Pool", x, window=Window(), algorithm="avg_exclude_padding"))
+    ones = [1 if axis in reduced else dim for axis, dim in enumerate(shape)]
+    dims = ones if node.attrs.get("keepdims", 1) else [shape[axis] for axis in kept]
+    yield _reshaping(graph, node, pool.output, tuple(dims), node.output)
 
 
 def _matmul(graph: Graph, node: Node) -> Iterator[Node]:

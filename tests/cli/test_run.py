@@ -66,7 +66,7 @@ def test_the_report_has_the_answer_and_each_step(capsys):
 def test_without_files_the_inputs_are_random(capsys):
     assert run("model.onnx --json --profile") == 0
     report = json.loads(capsys.readouterr().out)
-    assert report["random_inputs"]
+    assert report["random_inputs"] and report["first_run_ms"] > 0
     assert [entry["shape"] for entry in report["inputs"]] == [[1, 2, 2, 2], [1, 1, 2, 2]]
     assert any(step["implementation"].startswith("direct:") for step in report["profile"])
 

@@ -76,6 +76,15 @@ def test_normalization_and_activations_join_the_convolution():
     assert [step.algorithm for step in node.epilogue] == ["swish", "add", "clip"]
 
 
+def test_any_arithmetic_with_channel_constants_folds_into_the_convolution():
+    n = Net(X.shape)
+    divisors, shifts = n.rng.uniform(0.5, 2, (2, 8, 1, 1))
+    y = n.normalize(n.Sub(n.Div(n.conv(n.x, 8, 8), divisors), shifts), 8)
+    (node,) = check(n.model(y))._latest.graph.nodes
+    assert node.epilogue == ()
+    check(n.model(n.Div(n.conv(n.x, 8, 8), 0.0)))
+
+
 def test_a_chain_longer_than_a_primitive_takes_is_split():
     n = Net(X.shape)
     y = n.x
@@ -144,6 +153,14 @@ def test_a_result_is_written_row_major():
     plan = check(n.model(n.conv(n.conv(n.x, 8, 8), 8, 8)))._latest
     (result,) = plan._idle[0].outputs.values()
     assert result.flags.c_contiguous
+
+
+@pytest.mark.parametrize("keepdims", [0, 1])
+@pytest.mark.parametrize("axes", [[2, 3], [1, 2]])
+def test_a_mean_over_an_image_is_a_pool_wherever_its_channels_are(axes, keepdims):
+    n = Net(X.shape)
+    session = check(n.model(n.ReduceMean(n.x, axes=axes, keepdims=keepdims)))
+    assert steps(session, x=X) == [("ReduceMean", "pooling")]
 
 
 def test_a_deep_network_reuses_two_buffers():
