@@ -11,7 +11,7 @@ from pyonednn.arguments import Argument, UserScratchpad
 from pyonednn.attributes import PrimitiveAttr, ScratchpadMode
 from pyonednn.engine import Engine
 from pyonednn.errors import Unimplemented
-from pyonednn.isa import Isa
+from pyonednn.isa import VECTOR_ISAS, Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.schedule import Schedule, ScheduleBuilder, TooLarge
 from pyonednn.signature import Signature
@@ -64,7 +64,7 @@ class Implementation:
 
     name: str
     init_conf: Callable[[Any, PrimitiveAttr, Engine], Plan]
-    isas: Sequence[str]
+    isas: Sequence[str] = VECTOR_ISAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +87,10 @@ def choose(
     start: int = 0,
 ) -> Selection:
     """The first candidate from position `start` on that accepts, or raises `Unimplemented`."""
-    cause = _why_no_code(engine)
-    if cause is None:
+    try:
         return _first_to_accept(implementations, problem, attr, engine, start)
+    except _NoCode as no_code:
+        cause = str(no_code)
     if start:
         raise Unimplemented(f"nothing follows the reference: {cause}")
     return reference(problem, attr, cause)
@@ -100,6 +101,7 @@ def reference(
 ) -> Selection:
     """The NumPy reference, on plain layouts or another plan's. Its first use in a process warns."""
     global _warned
+    _first_to_accept.cache_clear()  # Plans from before a denial would need code too.
     if not _warned:
         _warned = True
         message = f"pyonednn runs on its slow NumPy reference, because {cause}"
@@ -109,10 +111,15 @@ def reference(
     return Selection(REFERENCE, plan, _signature(problem, attr, plan), 0, (refusal,))
 
 
-def _why_no_code(engine: Engine) -> str | None:
+class _NoCode(Exception):
+    """Why none can be generated."""
+
+
+def _require_code(engine: Engine) -> None:
     if engine.isa is None:
-        return "the CPU is not an x86-64 with SSE4.1"
-    return _native.why_code_is_denied()
+        raise _NoCode("the CPU is not an x86-64 with SSE4.1")
+    if denial := _native.why_code_is_denied():
+        raise _NoCode(denial)
 
 
 @functools.lru_cache(maxsize=CACHED_PLANS)
@@ -123,6 +130,7 @@ def _first_to_accept(
     engine: Engine,
     start: int,
 ) -> Selection:
+    _require_code(engine)
     candidates = [(i, isa) for i in implementations for isa in reversed(Isa) if isa in i.isas]
     refusals: dict[Implementation, list[str]] = {i: [] for i in implementations}
     out_of_the_running = None

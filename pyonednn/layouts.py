@@ -22,13 +22,13 @@ MAX_RANK = 12
 # Per logical dim, (extent, stride in elements) from outermost to innermost.
 Factors = tuple[tuple[tuple[int, int], ...], ...]
 
-_LETTERS = "abcdefghijkl"
+LETTERS = "abcdefghijkl"
 _ACTIVATIONS = ("nc", "ncw", "nchw", "ncdhw")
 _WEIGHTS = ("oi", "oiw", "oihw", "oidhw", "goiw", "goihw", "goidhw")
 # Each way to name the logical dims, looked up by its letters in any order.
 _NAMINGS = {
     "".join(sorted(names)): names
-    for names in ("x", *_ACTIVATIONS, *_WEIGHTS, *(_LETTERS[: n + 1] for n in range(MAX_RANK)))
+    for names in ("x", *_ACTIVATIONS, *_WEIGHTS, *(LETTERS[: n + 1] for n in range(MAX_RANK)))
 }
 _TAG = re.compile(r"([A-Za-z]{1,12})((?:[1-9][0-9]{0,3}[a-z]){0,12})")
 
@@ -78,8 +78,8 @@ class Format(NamedTuple):
     def tag(self) -> str:
         """The spelling in a, b, c."""
         blocked = {axis for axis, _ in self.blocks}
-        outer = (_LETTERS[a].upper() if a in blocked else _LETTERS[a] for a in self.order)
-        return "".join(outer) + "".join(f"{size}{_LETTERS[a]}" for a, size in self.blocks)
+        outer = (LETTERS[a].upper() if a in blocked else LETTERS[a] for a in self.order)
+        return "".join(outer) + "".join(f"{size}{LETTERS[a]}" for a, size in self.blocks)
 
 
 @lru_cache(maxsize=1024)
@@ -109,7 +109,7 @@ def _expand_x(outer: str, rank: int) -> str:
         return outer
     if rank == 1:
         outer = outer.replace("b", "")  # A vector is row-major and channels-last at once.
-    return outer.replace("x", "".join(c for c in _LETTERS[:rank] if c not in outer.lower()))
+    return outer.replace("x", "".join(c for c in LETTERS[:rank] if c not in outer.lower()))
 
 
 def infer_format(dims: tuple[int, ...], strides: tuple[int, ...]) -> Format:

@@ -56,7 +56,7 @@ class MemoryDesc(Value):
         dims = parse_ints("dims", dims, 0, MAX_DIM)
         data_type = DataType.of(dtype)
         if layout is None:
-            layout = "abcdefghijkl"[: len(dims)]
+            layout = layouts.LETTERS[: len(dims)]
         elif isinstance(layout, str):
             layout = str(layout)
         elif not isinstance(layout, PackedLayout):

@@ -12,7 +12,6 @@ from pyonednn.attributes import PrimitiveAttr
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
 from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.isa import Isa
 from pyonednn.memory import Memory, MemoryDesc
 from pyonednn.planning.attributes import masked_dims, output_epilogue
 from pyonednn.planning.packing import Packing, unpacked
@@ -73,7 +72,7 @@ def init_conf(problem: ReorderProblem, attr: PrimitiveAttr, engine: Engine) -> P
     return Plan(problem.reference_descs(), s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("reorder", init_conf, tuple(Isa)),)
+IMPLEMENTATIONS = (Implementation("reorder", init_conf),)
 
 
 class Reorder(primitive.Primitive):

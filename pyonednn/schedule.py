@@ -17,7 +17,7 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Final, NamedTuple, Protocol, TypeAlias
 
 from pyonednn import _native
 from pyonednn.scratchpad import Booking, Scratchpad
@@ -40,38 +40,29 @@ class TooLarge(ValueError):
 class Expr:
     """`constant + sum(factor * variable)`: an int64 that is known only while the schedule runs."""
 
-    __slots__ = ("_constant", "_terms")
+    __slots__ = ("constant", "terms")
 
-    def __init__(self, constant: int, terms: dict[int, int]) -> None:
-        self._constant = constant
-        self._terms = terms
-
-    @property
-    def constant(self) -> int:
-        """The part that is known already."""
-        return self._constant
-
-    @property
-    def terms(self) -> Mapping[int, int]:
-        """Each variable's factor, which is never 0."""
-        return self._terms
+    def __init__(self, constant: int, terms: Mapping[int, int]) -> None:
+        """`terms` has each variable's factor, which is never 0."""
+        self.constant: Final = constant
+        self.terms: Final = terms
 
     def __add__(self, other: "Word") -> "Word":
         if not isinstance(other, Expr):
-            return Expr(self._constant + operator.index(other), self._terms)
-        terms = self._terms.copy()
-        for variable, factor in other._terms.items():
+            return Expr(self.constant + operator.index(other), self.terms)
+        terms = dict(self.terms)
+        for variable, factor in other.terms.items():
             terms[variable] = terms.get(variable, 0) + factor
             if not terms[variable]:
                 del terms[variable]
-        constant = self._constant + other._constant
+        constant = self.constant + other.constant
         return Expr(constant, terms) if terms else constant
 
     def __mul__(self, other: int) -> "Word":
         scale = operator.index(other)
-        if scale == 0:
-            return 0
-        return Expr(self._constant * scale, {v: f * scale for v, f in self._terms.items()})
+        if scale in (0, 1):
+            return self if scale else 0
+        return Expr(self.constant * scale, {v: f * scale for v, f in self.terms.items()})
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -31,7 +31,7 @@ def init_conf(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) 
         raise Refusal(f"a tile takes {inputs} input and {panels.lanes} output channels of a group")
     tiled = dataclasses.replace(panels, joined_taps=1)
     tiled = dataclasses.replace(tiled, tile_steps=_tile_steps(tiled.steps))
-    plan, _ = direct.plan_on(tiled, problem, attr, engine)
+    plan = direct.plan_on(tiled, problem, attr, engine)
     if denial := engine._request_amx():  # Last, since a grant changes the process.
         raise Refusal(denial)
     return plan

@@ -16,9 +16,8 @@ from pyonednn.convolution.panels import Panels
 from pyonednn.convolution.problem import ConvolutionProblem
 from pyonednn.convolution.staggered_panels import StaggeredOrWidePanels
 from pyonednn.isa import Isa
-from pyonednn.planning import elementwise
 from pyonednn.planning.band import Conversion
-from pyonednn.planning.epilogue import Accumulate, Epilogue
+from pyonednn.planning.epilogue import Accumulate
 from pyonednn.planning.view import ELEMENT_SIZES, View
 from pyonednn.schedule import ScheduleBuilder, Word
 
@@ -79,7 +78,7 @@ def fold_corrections(
         shift = View.constant(s, "s32", -128, 1)
         terms = [Accumulate(term) for term in (shift, weights_zero_point) if term]
         count = outputs if attr.zero_points.get("weights") else 1
-        weights_zero_point = _fold(s, isa, "weights_zero_points", count, terms)
+        weights_zero_point = setup.summed(s, isa, "weights_zero_points", count, terms)
 
     zero_point = setup.zero_points(s, attr, "src", 1)
     a_type = problem.src.dtype if panels.tile_steps else "u8"
@@ -87,14 +86,7 @@ def fold_corrections(
     lanes = panels.groups * panels.panels * panels.lanes
     sums = View(weights + panels.sums_offset, "s32", (4,))
     terms = [Accumulate(sums, level) for level in (zero_point, shift_of_src) if level]
-    compensation = _fold(s, isa, "compensation", lanes, terms) if terms else None
+    compensation = setup.summed(s, isa, "compensation", lanes, terms) if terms else None
     # In a byte, subtracting 128 is adding it.
     as_bytes = [view and view._replace(dtype=a_type) for view in (zero_point, shift_of_src)]
     return Corrections(Conversion(a_type, *as_bytes), compensation, weights_zero_point)
-
-
-def _fold(s: ScheduleBuilder, isa: Isa, name: str, count: int, terms: list[Accumulate]) -> View:
-    total = View.scratch(s, name, "s32", (count,))
-    zero = View.constant(s, "s32", 0, 1)
-    elementwise.apply(s, isa, (count,), zero, Epilogue(total, tuple(terms)))
-    return total

@@ -192,7 +192,7 @@ def init_conf(problem: BackwardDataProblem, attr: PrimitiveAttr, engine: Engine)
     return Plan(problem.descs(weights_desc), s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("backward_data_1x1", init_conf, tuple(Isa)),)
+IMPLEMENTATIONS = (Implementation("backward_data_1x1", init_conf),)
 
 
 class ConvolutionBackwardData(primitive.Primitive):

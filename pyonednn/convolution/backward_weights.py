@@ -15,7 +15,6 @@ from pyonednn.convolution.problem import ConvolutionAlgorithm
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
 from pyonednn.geometry import Axis, Geometry, PerAxis, geometry_keywords
-from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Combine, Epilogue
@@ -106,7 +105,7 @@ def init_conf(problem: BackwardWeightsProblem, attr: PrimitiveAttr, engine: Engi
     return Plan(problem.reference_descs(), s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("backward_weights_1x1", init_conf, tuple(Isa)),)
+IMPLEMENTATIONS = (Implementation("backward_weights_1x1", init_conf),)
 
 
 class ConvolutionBackwardWeights(primitive.Primitive):

@@ -11,7 +11,7 @@ from pyonednn.convolution.problem import ConvolutionAlgorithm, ConvolutionProble
 from pyonednn.dispatch import Implementation, Plan, Refusal
 from pyonednn.engine import Engine
 from pyonednn.integers import round_up
-from pyonednn.isa import VECTOR_ISAS, Isa
+from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import attributes, elementwise, planar
 from pyonednn.planning.band import SLACK, Band, Conversion, Taps
@@ -49,14 +49,15 @@ class _Depthwise:
         pixel_bytes = round_up(block.channels * size, 4 * self.layout.lanes)
         return Band(self.layer.axes, block.rows, block.pixels, pixel_bytes)
 
-    def _estimate(self, block: Block) -> Estimate:
+    def _estimate(self, rows: int, pixels: int, channels: int) -> Estimate:
+        block = Block(rows, pixels, channels)
         band = self._band(block)
-        vectors = block.rows * block.pixels * block.channels / self.layout.lanes
+        vectors = math.prod(block) / self.layout.lanes
         cycles = vectors * (math.prod(self.layout.kernel) / 2 + 3) + 3 * CALL_CYCLES
         cycles += band.nbytes / (32 if band.nbytes < self.engine.cpu.l1 * 3 // 4 else 16)
-        if block.channels < self.channels:  # The copy goes pixel by pixel, and skips through src.
+        if channels < self.channels:  # The copy goes pixel by pixel, and skips through src.
             cycles += 6 * band.pixels
-        return Estimate(cycles, band.nbytes + math.prod(block) * self.turned_bytes)
+        return cycles, band.nbytes + math.prod(block) * self.turned_bytes
 
     def plan(self, weights: Word) -> None:
         multiple = math.lcm(CACHE_LINE, self.tile_channels * self.layout.multiplier)
@@ -184,4 +185,4 @@ def init_conf(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) 
     return Plan(problem.descs(weights_desc), s.finish(), ConvolutionAlgorithm.direct)
 
 
-DEPTHWISE = Implementation("depthwise", init_conf, VECTOR_ISAS)
+DEPTHWISE = Implementation("depthwise", init_conf)

@@ -1,6 +1,7 @@
 """Direct convolution: each task pads a band of the source and runs the GEMM over its taps."""
 
 import functools
+import math
 from collections.abc import Callable
 
 from pyonednn.attributes import PrimitiveAttr
@@ -10,21 +11,40 @@ from pyonednn.convolution.multipliers import AmxGemm, VectorGemm
 from pyonednn.convolution.panels import Panels
 from pyonednn.convolution.problem import ConvolutionAlgorithm, ConvolutionProblem
 from pyonednn.convolution.products import Product, Products
+from pyonednn.cpu import Cpu
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
 from pyonednn.integers import ceil_div, round_up
-from pyonednn.isa import VECTOR_ISAS
 from pyonednn.planning import elementwise, planar
 from pyonednn.planning.band import SLACK, Band, Taps, band_pixels, is_padded
-from pyonednn.planning.blocking import CALL_CYCLES, Block, Estimate, Task, choose_blocking
+from pyonednn.planning.blocking import (
+    CALL_CYCLES,
+    FORK_CYCLES,
+    Block,
+    Estimate,
+    Task,
+    choose_blocking,
+)
 from pyonednn.planning.epilogue import Accumulate, Epilogue
+from pyonednn.planning.gemm import GemmTile, choose_tile
 from pyonednn.planning.layer import Layer, flattened
-from pyonednn.planning.tiling import runs
+from pyonednn.planning.tiling import runs, unclashing
 from pyonednn.planning.view import ELEMENT_SIZES, View
 from pyonednn.schedule import ScheduleBuilder, Word
 
 _LONGEST_PIXEL_STRIDE = 1 << 24  # A tile's pixels are reached through 32-bit displacements.
 _EPILOGUE_CYCLES = 3
+_COPIED_BYTES = 12  # In a cycle, into a band.
+
+
+def _vector_cycles(panels: Panels, tile: GemmTile) -> float:
+    """For one vector of outputs."""
+    return panels.runs * panels.steps * tile.cycles + _EPILOGUE_CYCLES
+
+
+def _fetch_cycles(cpu: Cpu, weights: int, band: int) -> float:
+    """For so many bytes of weights, which stay in L2 if they fit beside the band."""
+    return weights / (128 if weights + band < cpu.l2 * 3 // 4 else 24)
 
 
 class _Direct:
@@ -57,9 +77,7 @@ class _Direct:
     def _band_pixel_bytes(self) -> int:
         if self.panels.joined_taps > 1:
             return self.panels.inputs * ELEMENT_SIZES[self.panels.dtype]
-        nbytes = 4 * self.panels.steps
-        # A tile's pixels would compete for the same few cache sets.
-        return nbytes + CACHE_LINE if nbytes % 2048 == 0 else nbytes
+        return unclashing(4 * self.panels.steps)
 
     def _can_read_in_place(self) -> bool:
         src, axes, conversion = self.layer.src, self.layer.axes, self.corrections.conversion
@@ -82,34 +100,33 @@ class _Direct:
             )
         return Block(self.gemm.granule_rows, self.tile.pixels, round_up(line, self.tile.channels))
 
-    def _estimator(self) -> Callable[[Block], Estimate]:
+    def _estimator(self) -> Callable[[int, int, int], Estimate]:
         panels, cpu, axes = self.panels, self.engine.cpu, self.layer.axes
         tile_weights = panels.bytes_of(self.tile.channels)
-        vector_cycles = panels.runs * panels.steps * self.tile.cycles + _EPILOGUE_CYCLES
+        vector_cycles = _vector_cycles(panels, self.tile)
         call_cycles = CALL_CYCLES + self.gemm.call_cycles
-        copy_cycles = self.pixel_bytes / (32 if self.in_place else 12)  # For each pixel.
+        copy_cycles = self.pixel_bytes / (32 if self.in_place else _COPIED_BYTES)  # For each pixel.
         if self.layer.src.is_gathered(len(axes), panels.lanes):
             copy_cycles = panels.inputs / 2
         held_weights = min(2 * tile_weights, cpu.l2 // 4)
 
-        def estimate(block: Block) -> Estimate:
-            rows, pixels, channels = block
+        copied_pixels = functools.cache(functools.partial(band_pixels, axes))
+
+        def estimate(rows: int, pixels: int, channels: int) -> Estimate:
             groups = ceil_div(channels, panels.outputs)
             vectors = groups * ceil_div(channels // groups, panels.lanes)
-            copied = band_pixels(axes, rows, pixels)
+            copied = copied_pixels(rows, pixels)
             band, weights = copied * self.pixel_bytes, vectors * panels.panel_bytes
             cycles = rows * pixels * vectors * vector_cycles + (groups + 1) * call_cycles
-            cycles += groups * copied * copy_cycles
-            cycles += weights / (128 if weights + band < cpu.l2 * 3 // 4 else 24)
+            cycles += groups * copied * copy_cycles + _fetch_cycles(cpu, weights, band)
             if band + tile_weights > cpu.l1:
                 cycles += band * weights / tile_weights / 256
             dst_lines = rows * pixels * (CACHE_LINE + channels * self.turned_bytes)
-            return Estimate(cycles, band + dst_lines + held_weights)
+            return cycles, band + dst_lines + held_weights
 
         return estimate
 
-    def plan(self) -> float:
-        """Records the schedule, and returns the cycles that it should take."""
+    def plan(self) -> None:
         s, panels = self.s, self.panels
         channels = panels.groups * panels.outputs
         blocking = choose_blocking(
@@ -135,7 +152,6 @@ class _Direct:
                 first = s.clamp(task.channel, divisor=panels.outputs)
                 with s.loop(s.clamp(task.channels, divisor=panels.outputs)) as group:
                     self._group(task, epilogue, first + group, 0, panels.outputs)
-        return blocking.cycles
 
     def _lanes_if_aligned(self, group_channels: int) -> int:
         lanes = self.panels.lanes
@@ -199,37 +215,41 @@ def convolve(
     layer: Layer,
     panels: Panels,
     weights: Word,
-) -> float:
-    """Records the convolution of `layer` with the packed `weights`. Estimates its cycles."""
+) -> None:
+    """Records the convolution of `layer` with the packed `weights`."""
     if 0 in problem.dst.dims:
-        return 0
+        return
     flat = flattened(layer)
-    forms = panels.forms(s, weights)
-    return min(_Direct(s, engine, problem, attr, flat, form, weights).plan() for form in forms)
+    for form in panels.forms(s, weights):
+        _Direct(s, engine, problem, attr, flat, form, weights).plan()
 
 
 def plan_on(
     panels: Panels, problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine
-) -> tuple[Plan, float]:
-    """The plan for weights in this layout, and its estimated cycles."""
+) -> Plan:
+    """For weights in this layout."""
     s, isa = ScheduleBuilder(engine.threads), engine.required_isa
     weights_desc, weights = panels.provide(s, isa, problem.weights)
     with setup.convolution_layer(s, isa, problem, attr) as layer:
-        cycles = convolve(s, engine, problem, attr, layer, panels, weights)
-    return Plan(problem.descs(weights_desc), s.finish(), ConvolutionAlgorithm.direct), cycles
+        convolve(s, engine, problem, attr, layer, panels, weights)
+    return Plan(problem.descs(weights_desc), s.finish(), ConvolutionAlgorithm.direct)
 
 
-@functools.lru_cache(maxsize=16)
-def plan_with_cycles(
-    problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine
-) -> tuple[Plan, float]:
-    """Cached, since `auto` weighs another algorithm against this plan before it settles for it."""
+def rough_cycles(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> float:
+    """For `auto` to weigh another algorithm against, without the cost of a plan."""
+    panels = arithmetic.choose_panels(engine.required_isa, problem, attr).usual_form
+    width = max(problem.axes[-1].output, 1)
+    tile = choose_tile(engine.required_isa, panels.dot, width, panels.outputs)
+    pixels = math.prod(problem.dst.dims) // problem.dst.dims[1]
+    pixel = panels.panels * _vector_cycles(panels, tile) + 4 * panels.steps / _COPIED_BYTES
+    fetching = _fetch_cycles(engine.cpu, panels.bytes_of(panels.outputs), 0)
+    alone = panels.groups * (pixels * pixel + fetching) + 3 * CALL_CYCLES
+    return min(alone, alone / engine.threads + FORK_CYCLES)
+
+
+def init_conf(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
     panels = arithmetic.choose_panels(engine.required_isa, problem, attr)
     return plan_on(panels, problem, attr, engine)
 
 
-def init_conf(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    return plan_with_cycles(problem, attr, engine)[0]
-
-
-DIRECT = Implementation("direct", init_conf, VECTOR_ISAS)
+DIRECT = Implementation("direct", init_conf)

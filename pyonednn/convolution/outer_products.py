@@ -24,7 +24,7 @@ from pyonednn.planning.blocking import CALL_CYCLES, FORK_CYCLES
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.gemm import GemmTile, choose_tile
 from pyonednn.planning.layer import Layer, pointwise_axis
-from pyonednn.planning.tiling import even_size
+from pyonednn.planning.tiling import even_size, piece_length
 from pyonednn.planning.view import Frame, View, Words
 from pyonednn.schedule import ScheduleBuilder, Word
 
@@ -69,7 +69,7 @@ class _Span(NamedTuple):
     @staticmethod
     def of(s: ScheduleBuilder, index: Word, block: int, extent: int) -> "_Span":
         first = index * block
-        length = s.min(block, extent - first) if extent % block else block
+        length = piece_length(s, first, block, extent)
         return _Span(first, length, frozenset({block, extent % block or block}))
 
     def runs(self, tile: int) -> list[int]:

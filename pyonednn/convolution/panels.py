@@ -13,6 +13,7 @@ from functools import cached_property
 from pyonednn.integers import ceil_div, round_up
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
+from pyonednn.planning.boxes import nestable
 from pyonednn.planning.epilogue import Accumulate, Epilogue, Step
 from pyonednn.planning.packing import Packing
 from pyonednn.planning.view import ELEMENT_SIZES, View
@@ -89,6 +90,11 @@ class Panels(Packing):
         tiled = f", {self.tile_steps} steps to a tile" if self.tile_steps else ""
         return f"panels of {self.lanes}x{self.depth} {self.dtype}{joined}{summing}{tiled}"
 
+    @property
+    def usual_form(self) -> "Panels":
+        """The one that trained weights get."""
+        return self
+
     def forms(self, s: ScheduleBuilder, packed: Word) -> Iterator["Panels"]:
         """Each form that packing may have chosen. What is recorded meanwhile runs only for it."""
         yield self
@@ -146,7 +152,7 @@ class Panels(Packing):
         return View(address, self.dtype, (self.panels * panel, panel, step, *taps), inner)
 
     def _is_direct(self, plain: View, panels: View) -> bool:
-        return self.joined_taps == 1 and elementwise.nestable((plain, panels))
+        return self.joined_taps == 1 and nestable((plain, panels))
 
     def _in_runs(self, s: ScheduleBuilder, dtype: str) -> tuple[View, View]:
         """Channels-last weights in scratch: seen with the plain dims, and with those of runs."""

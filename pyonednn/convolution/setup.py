@@ -7,7 +7,7 @@ from pyonednn.convolution.problem import ConvolutionProblem
 from pyonednn.isa import Isa
 from pyonednn.planning import attributes, elementwise
 from pyonednn.planning.band import Conversion, narrowed
-from pyonednn.planning.epilogue import Combine, Epilogue
+from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
 from pyonednn.planning.layer import Layer, open_layer
 from pyonednn.planning.view import View
 from pyonednn.schedule import ScheduleBuilder
@@ -48,6 +48,14 @@ def zero_points(s: ScheduleBuilder, attr: PrimitiveAttr, name: str, channels: in
         return None
     count = channels if attr.zero_points[name] else 1
     return View.dense(s.buffer(f"zero_points.{name}"), "s32", (count,))
+
+
+def summed(s: ScheduleBuilder, isa: Isa, name: str, count: int, terms: list[Accumulate]) -> View:
+    """A new scratch region of `count` s32, each the sum of the terms."""
+    total = View.scratch(s, name, "s32", (count,))
+    zero = View.constant(s, "s32", 0, 1)
+    elementwise.apply(s, isa, (count,), zero, Epilogue(total, tuple(terms)))
+    return total
 
 
 def widening(

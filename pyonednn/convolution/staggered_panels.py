@@ -110,6 +110,10 @@ class StaggeredOrWidePanels(Panels):
         """The added steps that would break even, less those there are. Bytes win if positive."""
         return View(packed + self.size - CACHE_LINE, "s32", (0,))
 
+    @property
+    def usual_form(self) -> Panels:
+        return self._staggered
+
     def forms(self, s: ScheduleBuilder, packed: Word) -> Iterator[Panels]:
         s.note("packing chooses the weights' form: staggered s8, or s16 if that is faster")
         is_staggered = s.read(self._margin(packed).address, 0, 1)

@@ -84,4 +84,4 @@ def _is_walkable(view: View) -> bool:
     return view.is_walkable(channel=len(view.strides) - 1)
 
 
-MATMUL = Implementation("matmul", init_conf, tuple(Isa))
+MATMUL = Implementation("matmul", init_conf)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pyonednn.engine import Engine
 from pyonednn.geometry import Axis
 from pyonednn.integers import ceil_div
-from pyonednn.planning.tiling import even_size
+from pyonednn.planning.tiling import even_size, piece_length
 from pyonednn.schedule import ScheduleBuilder, Word
 
 CALL_CYCLES = 120
@@ -27,12 +27,8 @@ class Block(NamedTuple):
         return f"{self.rows} rows x {self.pixels} pixels x {self.channels} channels"
 
 
-class Estimate(NamedTuple):
-    """Of one task."""
-
-    cycles: float
-    working_set: int
-    """The bytes that it comes back to."""
+Estimate = tuple[float, int]
+"""A task's cycles, and its working set: the bytes that it comes back to."""
 
 
 class Task(NamedTuple):
@@ -52,8 +48,6 @@ class Blocking(NamedTuple):
     channels: int
     block: Block
     parallel: bool
-    cycles: float
-    """The estimate for the whole layer."""
 
     @contextmanager
     def tasks(self, s: ScheduleBuilder) -> Iterator[Task]:
@@ -63,7 +57,7 @@ class Blocking(NamedTuple):
         with s.loops(*map(ceil_div, extents, sizes), parallel=self.parallel) as indices:
             starts = [index * size for index, size in zip(indices, sizes, strict=True)]
             channels, *_, rows, pixels = (
-                s.min(size, extent - start) if extent % size else size
+                piece_length(s, start, size, extent)
                 for start, size, extent in zip(starts, sizes, extents, strict=True)
             )
             yield Task(tuple(starts[1:]), starts[0], rows, pixels, channels)
@@ -74,32 +68,37 @@ def choose_blocking(
     axes: Sequence[Axis],
     channels: int,
     granule: Block,
-    estimate: Callable[[Block], Estimate],
+    estimate: Callable[[int, int, int], Estimate],
 ) -> Blocking:
-    """The cheapest blocks made of whole granules. Their working set stays near half of L2."""
+    """The cheapest blocks made of whole granules. Their working set stays near half of L2.
+
+    `estimate` takes a block's rows, pixels and channels.
+    """
     extents = (axes[-2].output, axes[-1].output, channels)
     outer = math.prod(axis.output for axis in axes[:-2])
-    budget = engine.cpu.l2 // 2
-    rows, pixels, depths = (
-        _sizes(extent, multiple, engine.threads)
+    budget, threads = engine.cpu.l2 // 2, engine.threads
+    heights, widths, depths = (
+        [(size, ceil_div(extent, size)) for size in _sizes(extent, multiple, threads)]
         for extent, multiple in zip(extents, granule, strict=True)
     )
-    # Short pieces of several rows pay only where whole rows are too much.
-    shapes = [(r, p) for r in rows for p in pixels if r == 1 or p >= min(extents[1], 4 * r, 32)]
-
     outputs = outer * math.prod(extents)
-    best = Blocking(axes, channels, granule, False, math.inf)
-    for (height, width), depth in itertools.product(shapes, depths):
-        block = Block(height, width, depth)
-        cycles, working_set = estimate(block)
-        cycles *= max(1, working_set / budget)
-        tasks = outer * math.prod(map(ceil_div, extents, block))
-        # The last blocks may be smaller, and cost less.
-        alone = cycles * (3 * outputs / (height * width * depth) + tasks) / 4
-        # A thread that falls behind keeps the others waiting for part of a task.
-        shared = cycles * (ceil_div(tasks, engine.threads) + 0.1) + FORK_CYCLES
-        if min(shared, alone) < best.cycles:
-            best = Blocking(axes, channels, block, shared < alone, min(shared, alone))
+    best, fewest = Blocking(axes, channels, granule, False), math.inf
+    for (height, down), (width, across) in itertools.product(heights, widths):
+        # Short pieces of several rows pay only where whole rows are too much.
+        if height > 1 and width < min(extents[1], 4 * height, 32):
+            continue
+        for depth, deep in depths:
+            cycles, working_set = estimate(height, width, depth)
+            if working_set > budget:
+                cycles *= working_set / budget
+            tasks = outer * down * across * deep
+            # The last blocks may be smaller, and cost less.
+            alone = cycles * (3 * outputs / (height * width * depth) + tasks) / 4
+            # A thread that falls behind keeps the others waiting for part of a task.
+            shared = cycles * (ceil_div(tasks, threads) + 0.1) + FORK_CYCLES
+            if alone < fewest or shared < fewest:
+                best = Blocking(axes, channels, Block(height, width, depth), shared < alone)
+                fewest = min(alone, shared)
     return best
 
 

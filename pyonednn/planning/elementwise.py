@@ -14,11 +14,10 @@ from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import walk
 from pyonednn.planning.boxes import Box, boxes
-from pyonednn.planning.boxes import nestable as nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
-from pyonednn.planning.tiling import even_size
+from pyonednn.planning.tiling import even_size, piece_length
 from pyonednn.planning.transpose import GRANULE, transpose
-from pyonednn.planning.view import View
+from pyonednn.planning.view import INTEGERS_BY_SIZE, View
 from pyonednn.planning.walk import CHANNEL, PIXEL, ROW, TASK_ELEMENTS, Tile
 from pyonednn.schedule import ScheduleBuilder, Word
 
@@ -31,7 +30,6 @@ _GATHERED_LINES = 256  # These stay in L1 until the next pixels have used them u
 _L1_BYTES = 1 << 14  # This much stays there until it is needed again.
 _STREAMS = 16  # as many as a CPU prefetches at once
 _LONG_RUN = 256  # bytes: several cache lines, and worth a call for an odd end
-_INTEGERS = {1: "u8", 2: "s16", 4: "s32"}
 
 
 def copy(
@@ -77,13 +75,14 @@ def _as_bits(box: Box) -> Iterator[Box]:
     *outer, count = box.extents or (1,)
     run = count * size
     if count == 1 or any(view.strides[-1] != size for view in box.views):
-        yield Box(box.extents, [view._replace(dtype=_INTEGERS[size]) for view in box.views])
+        yield Box(box.extents, [view._replace(dtype=INTEGERS_BY_SIZE[size]) for view in box.views])
         return
 
     def part(start: int, count: int, size: int) -> Box:
         own = (count, size) if count > 1 else ()
         views = [
-            View(v.address + start, _INTEGERS[size], v.strides[:-1] + own[1:]) for v in box.views
+            View(v.address + start, INTEGERS_BY_SIZE[size], v.strides[:-1] + own[1:])
+            for v in box.views
         ]
         return Box((*outer, *own[:1]), views)
 
@@ -238,8 +237,5 @@ def _tasks(
     parallel &= math.prod(extents) > TASK_ELEMENTS
     with s.loops(*map(ceil_div, extents, sizes), parallel=parallel) as indices:
         origin = [index * size for index, size in zip(indices, sizes, strict=True)]
-        counts = [
-            s.min(sizes[a], extents[a] - origin[a]) if extents[a] % sizes[a] else sizes[a]
-            for a in (ROW, PIXEL, CHANNEL)
-        ]
+        counts = [piece_length(s, origin[a], sizes[a], extents[a]) for a in (ROW, PIXEL, CHANNEL)]
         yield origin, counts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pyonednn._native import (
@@ -55,9 +55,9 @@ class Epilogue(NamedTuple):
         """The same, with `steps` in front."""
         return self._replace(steps=(*steps, *self.steps))
 
-    def views(self) -> Iterator[View]:
-        for part in (self, *self.steps):
-            yield from (field for field in part if isinstance(field, View))
+    def views(self) -> list[View]:
+        """dst comes first."""
+        return [field for part in (self, *self.steps) for field in part if isinstance(field, View)]
 
     def map(self, change: Callable[[View], View]) -> Epilogue:
         """Applies `change` to every view."""

@@ -28,7 +28,7 @@ class GemmTile(NamedTuple):
         )
 
 
-def is_fused(isa: Isa, dot: str) -> bool:
+def _is_fused(isa: Isa, dot: str) -> bool:
     """Whether one instruction both multiplies and accumulates."""
     if dot == "f32":
         return isa.includes(Isa.avx2)
@@ -40,10 +40,11 @@ def _reads_half_in_place(isa: Isa, dot: str, vectors: int) -> bool:
     return dot == "s16" and vectors == 4 and isa.registers == 16 and not isa.has_vnni
 
 
+@functools.cache
 def _step_cycles(isa: Isa, dot: str, pixels: int, vectors: int) -> float:
-    fused = is_fused(isa, dot)
+    fused = _is_fused(isa, dot)
     loads = pixels + vectors
-    each = 0.5 if fused else 1.25 if dot == "safe_u8s8" else 0.7
+    each = 0.5 if fused else 1.15 if dot == "safe_u8s8" else 0.7
     if _reads_half_in_place(isa, dot, vectors):
         each = 0.66
     multiplying = pixels * vectors * each
@@ -53,21 +54,23 @@ def _step_cycles(isa: Isa, dot: str, pixels: int, vectors: int) -> float:
     return max(multiplying, loads / 2, latency, fetching) + 0.1 * pixels + 0.13 * vectors
 
 
+def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
+    """The size and the count of each kind."""
+    whole, rest = divmod(extent, size)
+    return [(size, whole), (rest, 1)] if rest else [(size, whole)]
+
+
 @functools.lru_cache(maxsize=256)
 def choose_tile(isa: Isa, dot: str, pixels: int, channels: int) -> GemmTile:
     """The cheapest tile for rows of `pixels` x `channels`, counting the smaller last ones."""
-    fused = is_fused(isa, dot)
+    fused = _is_fused(isa, dot)
     vectors = ceil_div(channels, isa.lanes)
 
-    def pieces(extent: int, size: int) -> list[tuple[int, int]]:
-        return [(size, extent // size), (extent % size, int(extent % size > 0))]
-
     def tile(width: int, depth: int) -> GemmTile:
-        cycles = sum(
-            _step_cycles(isa, dot, p, v) * across * down
-            for p, across in pieces(pixels, width)
-            for v, down in pieces(vectors, depth)
-        )
+        cycles = 0.0
+        for p, across in _pieces(pixels, width):
+            for v, down in _pieces(vectors, depth):
+                cycles += _step_cycles(isa, dot, p, v) * across * down
         return GemmTile(width, depth * isa.lanes, cycles / (pixels * vectors))
 
     deepest = min(vectors, STAGGERED_PANELS if dot == "safe_u8s8" else _MOST_VECTORS)

@@ -1,5 +1,6 @@
 """A windowed operation in the form that kernels walk: as few axes as will do, then channels."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Layer(NamedTuple):
         return Frame((*origin, channel), rank - 2, rank - 1, rank, lanes)
 
 
+@functools.lru_cache(maxsize=256)
 def pointwise_axis(extent: int) -> Axis:
     return Axis(extent, extent, 1, 1, 1, 0)
 

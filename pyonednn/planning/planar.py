@@ -20,10 +20,11 @@ _LONGEST_STEP = 4
 
 def pixel_step(view: View, channels: int) -> int:
     """The elements from one pixel to the next, if turning `channels` of the view pays. Else 0."""
-    *_, pixel, channel = view.strides
+    pixel, channel = view.strides[-2:]
+    if channel <= pixel or view.blocks or channels < _FEWEST_CHANNELS:
+        return 0
     step, rest = divmod(pixel, view.size)
-    is_planar = not view.blocks and not rest and step <= _LONGEST_STEP and channel > pixel
-    return step if is_planar and channels >= _FEWEST_CHANNELS else 0
+    return step if not rest and step <= _LONGEST_STEP else 0
 
 
 def _in_scratch(s: ScheduleBuilder, view: View, extents: Sequence[int]) -> View:
@@ -57,7 +58,7 @@ def turned_source(
 
 
 def _planar_views(epilogue: Epilogue, channels: int) -> list[View]:
-    return [view for view in dict.fromkeys(epilogue.views()) if pixel_step(view, channels) == 1]
+    return list(dict.fromkeys([v for v in epilogue.views() if pixel_step(v, channels) == 1]))
 
 
 def turned_bytes(epilogue: Epilogue, channels: int) -> int:
@@ -72,6 +73,9 @@ def turned_outputs(
     """The epilogue for one task, with stand-ins for a planar dst and for planar operands."""
     origin, counts = (*task.origin, task.channel), (task.rows, task.pixels, task.channels)
     turned = {view: _in_scratch(s, view, block) for view in _planar_views(epilogue, block.channels)}
+    if not turned:
+        yield epilogue
+        return
     _, *operands = epilogue.views()
     for view, stand_in in turned.items():
         if view in operands:

@@ -5,19 +5,16 @@ from collections.abc import Sequence
 from pyonednn._native import TilingConf, TransposeConf
 from pyonednn.buffers import CACHE_LINE
 from pyonednn.isa import Isa
-from pyonednn.planning.tiling import runs
-from pyonednn.planning.view import View
+from pyonednn.planning.tiling import CLASHING_STRIDE, runs
+from pyonednn.planning.view import INTEGERS_BY_SIZE, View
 from pyonednn.schedule import ScheduleBuilder, Word
 
 GRANULE = 64
 """Blocks are cut at multiples of this many elements, which every tile's sides divide."""
 
 _SIDE = 16  # a cache line of f32, and a shuffle's worth of bytes
-# Lines this far apart compete for a few sets of L1, so a tile takes no more than one set holds.
-_CLASHING_STRIDE = 2048
-_WAYS = 8
+_WAYS = 8  # Where lines clash, a tile takes no more than one set holds.
 _MOST_PLANES = 4  # Interleaving takes a shuffle for each pair of planes.
-_BITS = {1: "u8", 2: "s16", 4: "s32"}
 
 
 def transpose(
@@ -50,7 +47,7 @@ def transpose(
     to_planes = is_interleaved(pixels, src.strides[channel])
     from_planes = is_interleaved(channels, dst.strides[pixel])
     line = CACHE_LINE // size
-    clashes = src.strides[channel] % _CLASHING_STRIDE == 0
+    clashes = src.strides[channel] % CLASHING_STRIDE == 0
     if from_planes or to_planes:
         tile = (GRANULE, GRANULE)
     elif clashes:
@@ -61,7 +58,7 @@ def transpose(
     channels_innermost = channels > pixels and not clashes
     tiling = TilingConf(runs_of(pixel, tile[0]), runs_of(channel, tile[1]), channels_innermost)
     s.call(
-        TransposeConf(isa.features, tiling, _BITS[size], to_planes, from_planes),
+        TransposeConf(isa.features, tiling, INTEGERS_BY_SIZE[size], to_planes, from_planes),
         rows=counts[-3],
         pixels=counts[pixel],
         channels=counts[channel],

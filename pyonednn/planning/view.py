@@ -12,6 +12,8 @@ from pyonednn.memory import MemoryDesc
 from pyonednn.schedule import ScheduleBuilder, Word
 
 ELEMENT_SIZES = {"f32": 4, "s32": 4, "bf16": 2, "f16": 2, "s16": 2, "s8": 1, "u8": 1}
+INTEGERS_BY_SIZE = {1: "u8", 2: "s16", 4: "s32"}
+"""For moving bits as they are."""
 
 Words = dict[str, Word]
 Blocks = tuple[tuple[int, int], ...]
@@ -89,7 +91,7 @@ class View(NamedTuple):
         for index, stride in zip(origin, self.strides, strict=True):
             if stride:
                 address += index * stride
-        return self._replace(address=address)
+        return View(address, self.dtype, self.strides, self.blocks)
 
     def is_walkable(self, channel: int) -> bool:
         """Whether a kernel can address it: only channels are blocked, once, by a power of two."""

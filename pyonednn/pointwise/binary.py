@@ -9,7 +9,6 @@ from pyonednn.attributes import PrimitiveAttr
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
 from pyonednn.errors import invalid
-from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.parsing import parse_choice
 from pyonednn.planning.attributes import output_epilogue
@@ -67,7 +66,7 @@ def init_conf(problem: BinaryProblem, attr: PrimitiveAttr, engine: Engine) -> Pl
     return Plan(problem.reference_descs(), s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("binary", init_conf, tuple(Isa)),)
+IMPLEMENTATIONS = (Implementation("binary", init_conf),)
 
 
 class Binary(primitive.Primitive):

@@ -7,7 +7,6 @@ from pyonednn import primitive, reference
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
-from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning.attributes import output_epilogue
 from pyonednn.planning.epilogue import Activate
@@ -49,7 +48,7 @@ def init_conf(problem: EltwiseProblem, attr: PrimitiveAttr, engine: Engine) -> P
     return Plan(problem.reference_descs(), s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("eltwise", init_conf, tuple(Isa)),)
+IMPLEMENTATIONS = (Implementation("eltwise", init_conf),)
 
 
 class EltwiseForward(primitive.Primitive):

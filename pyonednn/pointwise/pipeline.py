@@ -6,6 +6,7 @@ from pyonednn.attributes import PrimitiveAttr
 from pyonednn.engine import Engine
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import attributes, elementwise
+from pyonednn.planning.boxes import nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.staging import staged
 from pyonednn.planning.view import View
@@ -34,7 +35,7 @@ def transform(
     """Dequantizes each element of `source` and runs the epilogue on it."""
     dequantizing = (("sub", source.zero_point), ("mul", source.scale))
     epilogue = epilogue.after(*(Combine(how, view) for how, view in dequantizing if view))
-    nested = elementwise.nestable([source.values, *epilogue.views()])
+    nested = nestable([source.values, *epilogue.views()])
 
     def is_usable(view: View) -> bool:
         return nested or not view.blocks

@@ -14,7 +14,6 @@ from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
 from pyonednn.geometry import Axis
 from pyonednn.integers import ceil_div
-from pyonednn.isa import Isa
 from pyonednn.planning import attributes
 from pyonednn.planning.band import is_padded, taps_inside
 from pyonednn.planning.blocking import CALL_CYCLES, Block, Estimate, choose_blocking
@@ -55,16 +54,16 @@ class _Pooling:
         self.per_vector = self.isa.lanes * (4 if keeps_bytes else 1)
         self.gathers = layer.src.is_gathered(len(layer.axes), self.isa.lanes)
 
-    def _estimate(self, block: Block) -> Estimate:
-        *_, rows, _ = axes = self.layer.axes
+    def _estimate(self, rows: int, pixels: int, channels: int) -> Estimate:
+        axes = self.layer.axes
         taps = math.prod(min(axis.kernel, axis.input) for axis in axes)
         load_cycles = self.per_vector if self.gathers else 1 + len(self.dequantizing) / 2
-        vectors = block.rows * block.pixels * ceil_div(block.channels, self.per_vector)
+        vectors = rows * pixels * ceil_div(channels, self.per_vector)
         calls = math.prod(2 if is_padded(axis) else 1 for axis in axes[-2:])
         cycles = vectors * (taps * load_cycles + 3) + 2 * calls * CALL_CYCLES
         # The calls for the borders come back to the block's source.
-        nbytes = math.prod(block) * min(rows.stride * axes[-1].stride, taps) * self.layer.src.size
-        return Estimate(cycles, nbytes)
+        inputs = min(axes[-2].stride * axes[-1].stride, taps)
+        return cycles, rows * pixels * channels * inputs * self.layer.src.size
 
     def plan(self, channels: int) -> None:
         s, axes = self.s, self.layer.axes
@@ -169,12 +168,8 @@ def _alike_outputs(
 
 
 def init_conf(problem: PoolingProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    s, isa, src, dst = (
-        ScheduleBuilder(engine.threads),
-        engine.required_isa,
-        problem.src,
-        problem.dst,
-    )
+    s, isa = ScheduleBuilder(engine.threads), engine.required_isa
+    src, dst = problem.src, problem.dst
     if dst.size:
         fold = _FOLDS[problem.algorithm]
         epilogue = attributes.output_epilogue(s, isa, attr, dst)
@@ -191,4 +186,4 @@ def init_conf(problem: PoolingProblem, attr: PrimitiveAttr, engine: Engine) -> P
     return Plan(problem.reference_descs(), s.finish())
 
 
-POOLING = Implementation("pooling", init_conf, tuple(Isa))
+POOLING = Implementation("pooling", init_conf)

@@ -9,7 +9,6 @@ from pyonednn.arguments import Argument, Tensor
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
-from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning.view import View
 from pyonednn.prelus import broadcast, checks, gradients
@@ -54,7 +53,7 @@ def init_conf(problem: BackwardProblem, attr: PrimitiveAttr, engine: Engine) -> 
     return Plan(descs, s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("prelu_backward", init_conf, tuple(Isa)),)
+IMPLEMENTATIONS = (Implementation("prelu_backward", init_conf),)
 
 
 class PReLUBackward(primitive.Primitive):

@@ -9,7 +9,6 @@ from pyonednn.arguments import Argument, Tensor
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.dispatch import Implementation, Plan
 from pyonednn.engine import Engine
-from pyonednn.isa import Isa
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.view import View
@@ -49,7 +48,7 @@ def init_conf(problem: ForwardProblem, attr: PrimitiveAttr, engine: Engine) -> P
     return Plan(descs, s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("prelu", init_conf, tuple(Isa)),)
+IMPLEMENTATIONS = (Implementation("prelu", init_conf),)
 
 
 class PReLUForward(primitive.Primitive):

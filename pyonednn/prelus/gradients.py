@@ -12,11 +12,13 @@ from pyonednn._native import PreluBackwardConf, StoreConf
 from pyonednn.buffers import CACHE_LINE
 from pyonednn.engine import Engine
 from pyonednn.integers import ceil_div, round_up
+from pyonednn.layouts import Format
 from pyonednn.memory import MemoryDesc
 from pyonednn.planning import elementwise, walk
 from pyonednn.planning.boxes import Box, boxes, nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.staging import staged
+from pyonednn.planning.tiling import piece_length
 from pyonednn.planning.view import View
 from pyonednn.planning.walk import CHANNEL, PIXEL, ROW, TASK_ELEMENTS, Tile
 from pyonednn.schedule import ScheduleBuilder, Word
@@ -83,9 +85,8 @@ def _plan_sums(
 ) -> None:
     isa = engine.required_isa
     # In src's order, the sums are adjacent wherever its elements are.
-    order = "".join("abcdefghijkl"[axis] for axis in src.format.order if weights_dims[axis] == 1)
-    order += "".join("abcdefghijkl"[axis] for axis in src.format.order if weights_dims[axis] != 1)
-    one = MemoryDesc(weights_dims, "f32", order)
+    order = sorted(src.format.order, key=lambda axis: weights_dims[axis] != 1)
+    one = MemoryDesc(weights_dims, "f32", Format(tuple(order)).tag)
     stride = round_up(one.size, CACHE_LINE)
     most = max(1, _PARTIAL_BYTES // max(stride, 1))
     unplaced = views._replace(diff_weights=View.of(0, one))
@@ -141,8 +142,7 @@ def _run(s: ScheduleBuilder, engine: Engine, cut: _Cut, partial_bytes: int) -> N
     with s.loop(cut.tasks, parallel=True) as task:
         start: list[Word] = [task * size if a == axis else 0 for a in range(len(box.extents))]
         counts: list[Word] = list(block)
-        if box.extents[axis] % size:
-            counts[axis] = s.min(size, box.extents[axis] - start[axis])
+        counts[axis] = piece_length(s, start[axis], size, box.extents[axis])
         with ExitStack() as nest:
             outer = [nest.enter_context(s.loop(count)) for count in counts[:ROW]]
             views = Views(*[view.at(start).at((*outer, 0, 0, 0)) for view in box.views])

@@ -63,12 +63,18 @@ def test_8bit_refuses_a_zero_point_for_src():
         ("avx512_core_vnni", 128, 128, 28, "winograd"),
         ("avx512_core_vnni", 512, 512, 28, "winograd"),
         ("avx512_core_vnni", 512, 512, 7, "direct"),
-        ("avx512_core_amx", 256, 256, 56, "direct"),
     ],
 )
 def test_auto(isa, inputs, outputs, side, algorithm, threads):
     pd = describe("auto", inputs, outputs, (1, side, side), engine=server(isa, threads))
     assert pd.algorithm == algorithm
+
+
+@pytest.mark.parametrize(("denial", "name"), [(None, "amx"), ("Linux refused", "winograd")])
+def test_auto_prefers_tiles_only_where_they_are_granted(monkeypatch, denial, name):
+    monkeypatch.setattr(dnn.Engine, "_request_amx", lambda engine: denial)
+    engine = server("avx512_core_amx", threads=3 if denial else 4)  # Plans are cached by engine.
+    assert describe("auto", 256, 256, (1, 56, 56), engine=engine).impl_info.startswith(name + ":")
 
 
 def test_auto_counts_the_packing_of_plain_weights():

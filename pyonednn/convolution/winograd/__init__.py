@@ -1,7 +1,5 @@
 """int8 Winograd convolution: which problems it takes, and when `auto` prefers it."""
 
-import math
-
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.convolution import direct, setup
 from pyonednn.convolution.problem import ConvolutionAlgorithm, ConvolutionProblem
@@ -12,11 +10,10 @@ from pyonednn.convolution.winograd.planes import Planes
 from pyonednn.convolution.winograd.stages import Stages
 from pyonednn.dispatch import Implementation, Plan, Refusal
 from pyonednn.engine import Engine
-from pyonednn.isa import Isa
 from pyonednn.schedule import ScheduleBuilder
 
 # Where the estimates are close, direct tends to beat its own, and its weights are far smaller.
-_AUTO_MARGIN = 1.1
+_AUTO_MARGIN = 1.05
 
 
 def _check_fits(problem: ConvolutionProblem, attr: PrimitiveAttr) -> None:
@@ -56,13 +53,6 @@ def _exact(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> 
     return _plan(problem, attr, engine, planes, blocking, ConvolutionAlgorithm.winograd)
 
 
-def _direct_at_peak(problem: ConvolutionProblem, engine: Engine) -> float:
-    """Its cycles, at two multiplies in each. Without VNNI, four bytes to a lane take both."""
-    isa = engine.required_isa
-    products_per_cycle = 4 * isa.lanes * (2 if isa.has_vnni else 1) * engine.threads
-    return math.prod(problem.dst.dims) * 9 * problem.inputs / products_per_cycle
-
-
 def _exact_where_faster(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
     """Weights that are packed already have made the choice."""
     _check_fits(problem, attr)
@@ -70,17 +60,13 @@ def _exact_where_faster(problem: ConvolutionProblem, attr: PrimitiveAttr, engine
         return _exact(problem, attr, engine)
     if problem.weights.packed is not None:
         raise Refusal(f"the weights are packed as {problem.weights.packed}")
-    if engine.required_isa.includes(Isa.avx512_core_amx):
-        raise Refusal("AMX multiplies faster than Winograd saves")
     planes = ExactWeights.of(engine.required_isa, problem, attr)
     blocking = choose_blocking(engine, problem, planes)
     cycles = _AUTO_MARGIN * blocking.cycles
     if not problem.weights.is_any:
         cycles += planes.extra_packing_cycles / engine.threads
-    if cycles >= _direct_at_peak(problem, engine):  # Else direct need not even be planned.
-        rival = direct.plan_with_cycles(problem, attr, engine)[1]
-        if cycles >= rival:
-            raise Refusal(f"it would take about {cycles:.0f} cycles, and direct {rival:.0f}")
+    if cycles >= (rival := direct.rough_cycles(problem, attr, engine)):
+        raise Refusal(f"it would take about {cycles:.0f} cycles, and direct {rival:.0f}")
     return _plan(problem, attr, engine, planes, blocking, ConvolutionAlgorithm.winograd)
 
 
@@ -93,6 +79,6 @@ def _approximate(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engin
     return _plan(problem, attr, engine, planes, blocking, ConvolutionAlgorithm.winograd_8bit)
 
 
-EXACT = (Implementation("winograd", _exact, tuple(Isa)),)
-EXACT_WHERE_FASTER = (Implementation("winograd", _exact_where_faster, tuple(Isa)),)
-APPROXIMATE = (Implementation("winograd_8bit", _approximate, tuple(Isa)),)
+EXACT = (Implementation("winograd", _exact),)
+EXACT_WHERE_FASTER = (Implementation("winograd", _exact_where_faster),)
+APPROXIMATE = (Implementation("winograd_8bit", _approximate),)

@@ -132,10 +132,7 @@ class ExactWeights(Planes):
         centre = View.constant(s, "s32", 128, 1) if problem.src.dtype == "u8" else None
         levels = (zero_point, centre and View.constant(s, "s32", -128, 1))
         sums = View(weights + self.trailer, "s32", (4,))
-        correction = None
-        if terms := tuple([Accumulate(sums, level) for level in levels if level]):
-            correction = View.scratch(s, "compensation", "s32", (self.outputs,))
-            zero = View.constant(s, "s32", 0, 1)
-            elementwise.apply(s, isa, (self.outputs,), zero, Epilogue(correction, terms))
+        terms = [Accumulate(sums, level) for level in levels if level]
+        correction = setup.summed(s, isa, "compensation", self.outputs, terms) if terms else None
         as_words = [view and view._replace(dtype="s16") for view in (zero_point, centre)]
         return Arithmetic(Conversion("s16", *as_words), source, in_parts, correction=correction)

@@ -17,6 +17,7 @@ from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.band import Conversion
+from pyonednn.planning.boxes import nestable
 from pyonednn.planning.epilogue import Epilogue, Step
 from pyonednn.planning.packing import Packing
 from pyonednn.planning.view import ELEMENT_SIZES, View, Words
@@ -153,7 +154,7 @@ class Planes(Packing):
         """Between taps and plain weights, either way, by a detour if their blocks clash."""
         dims = (self.outputs, self.inputs, 3, 3)
         src, dst = (v.with_axes(range(len(v.strides))[-4:]) for v in (src, epilogue.dst))
-        if not elementwise.nestable((src, dst)):
+        if not nestable((src, dst)):
             dense = View.scratch(s, "dense_weights", src.dtype, dims)
             elementwise.copy(s, isa, dims, src, dense)
             src = dense

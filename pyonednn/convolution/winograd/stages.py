@@ -17,7 +17,7 @@ from pyonednn.integers import ceil_div, round_up
 from pyonednn.planning.band import SLACK, Band
 from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.layer import Layer
-from pyonednn.planning.tiling import even_size, runs
+from pyonednn.planning.tiling import even_size, piece_length, runs, unclashing
 from pyonednn.planning.view import Frame, View, Words
 from pyonednn.schedule import ScheduleBuilder, Word
 
@@ -57,9 +57,7 @@ class Stages:
         self.rows, self.columns = (ceil_div(axis.output, self.transforms.side) for axis in spatial)
         self.tiles = images.output * self.rows * self.columns
 
-        self.v_tile = round_up(4 * planes.parts * planes.steps, planes.step_bytes)
-        if self.v_tile % 2048 == 0:  # The GEMM's tiles would compete for a few cache sets.
-            self.v_tile += CACHE_LINE
+        self.v_tile = unclashing(round_up(4 * planes.parts * planes.steps, planes.step_bytes))
         self.v_position = spread(blocking.tiles * self.v_tile)
         self.m_tile = 4 * round_up(blocking.channels, planes.lanes)
         self.m_position = spread(blocking.tiles * self.m_tile)
@@ -91,7 +89,7 @@ class Stages:
     def _pieces(self, extent: int, size: int, parallel: bool) -> Iterator[tuple[Word, Word]]:
         """The start and the length of each."""
         with self.s.loop(ceil_div(extent, size), parallel) as index:
-            yield index * size, self.s.min(size, extent - index * size) if extent % size else size
+            yield index * size, piece_length(self.s, index * size, size, extent)
 
     @contextmanager
     def _strips(self, block: _Block, parallel: bool = False) -> Iterator[_Strip]:
