@@ -59,8 +59,6 @@ class Coefficient {
 
   explicit operator bool() const { return value_.has_value(); }
 
-  bool per_pixel() const { return conf_ && conf_->per_pixel; }
-
   const Vec& of(int pixel, int vector) {
     const std::pair wanted{conf_->per_pixel ? pixel : 0, conf_->per_channel ? vector : 0};
     if (loaded_ != wanted) {
@@ -99,7 +97,7 @@ void inject(Emitter& e, const BinaryStep& step, Tile& tile) {
   Coefficient zero_point(e, step.zero_point, tile, true);
   Coefficient scale(e, step.scale, tile, true);
   tile.combine(
-      e, step.operand.per_pixel || zero_point.per_pixel() || scale.per_pixel(),
+      e, Variation().with(step.operand).with(step.zero_point).with(step.scale),
       [&](const Vec& w, int pixel, int vector) {
         cursor.load_f32(w, pixel, vector * tile.lanes, tile.channels_in(vector));
         if (zero_point) e.sub_f32(w, w, zero_point.of(pixel, vector));
@@ -113,7 +111,7 @@ void inject(Emitter& e, const IntegerStep& step, Tile& tile) {
   Cursor cursor(e, step.operand, tile.position);
   Coefficient factor(e, step.factor, tile, false);
   tile.combine(
-      e, step.operand.per_pixel || factor.per_pixel(),
+      e, Variation().with(step.operand).with(step.factor),
       [&](const Vec& w, int pixel, int vector) {
         cursor.load(w, pixel, vector * tile.lanes, tile.channels_in(vector));
         if (factor) e.mul_s32(w, w, factor.of(pixel, vector));

@@ -4,11 +4,23 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "epilogue/operand.hpp"
 
 namespace pyonednn {
+
+// Along which of a tile's axes an operand changes.
+struct Variation {
+  bool per_pixel = false;
+  bool per_channel = false;
+
+  Variation with(const std::optional<OperandConf>& operand) const {
+    if (!operand) return *this;
+    return {per_pixel || operand->per_pixel, per_channel || operand->per_channel};
+  }
+};
 
 class Tile {
  public:
@@ -30,14 +42,15 @@ class Tile {
     type = DataType::f32;
   }
 
-  // Brings an operand's values beside each register's, loading none twice if pixels share it.
-  void combine(Emitter& e, bool per_pixel,
+  // Brings an operand's values beside each register's, and keeps them for as long as they serve.
+  void combine(Emitter& e, Variation variation,
                const std::function<void(const Vec& operand, int pixel, int vector)>& load,
                const std::function<void(const Vec& value, const Vec& operand)>& apply) const {
     const auto operand = e.vec();
     for (int vector = 0; vector < vectors; ++vector) {
       for (int pixel = 0; pixel < pixels; ++pixel) {
-        if (per_pixel || pixel == 0) load(operand, pixel, vector);
+        const bool new_channels = pixel == 0 && (variation.per_channel || vector == 0);
+        if (variation.per_pixel || new_channels) load(operand, pixel, vector);
         apply(at(pixel, vector), operand);
       }
     }

@@ -58,7 +58,7 @@ class PoolingGenerator {
     for_each_window_tap(tile.position, [&](const Position& tap) {
       Cursor src(e_, conf_.src, tap);
       tile.combine(
-          e_, conf_.src.per_pixel,
+          e_, Variation().with(conf_.src),
           [&](const Vec& w, int pixel, int vector) {
             src.load(w, pixel, vector * tile.lanes, tile.channels_in(vector));
           },
