@@ -87,10 +87,9 @@ def choose(
     start: int = 0,
 ) -> Selection:
     """The first candidate from position `start` on that accepts, or raises `Unimplemented`."""
-    try:
+    cause = _why_no_code(engine)
+    if cause is None:
         return _first_to_accept(implementations, problem, attr, engine, start)
-    except _NoCode as no_code:
-        cause = str(no_code)
     if start:
         raise Unimplemented(f"nothing follows the reference: {cause}")
     return reference(problem, attr, cause)
@@ -101,7 +100,6 @@ def reference(
 ) -> Selection:
     """The NumPy reference, on plain layouts or another plan's. Its first use in a process warns."""
     global _warned
-    _first_to_accept.cache_clear()  # Plans from before a denial would need code too.
     if not _warned:
         _warned = True
         message = f"pyonednn runs on its slow NumPy reference, because {cause}"
@@ -111,15 +109,10 @@ def reference(
     return Selection(REFERENCE, plan, _signature(problem, attr, plan), 0, (refusal,))
 
 
-class _NoCode(Exception):
-    """Why none can be generated."""
-
-
-def _require_code(engine: Engine) -> None:
+def _why_no_code(engine: Engine) -> str | None:
     if engine.isa is None:
-        raise _NoCode("the CPU is not an x86-64 with SSE4.1")
-    if denial := _native.why_code_is_denied():
-        raise _NoCode(denial)
+        return "the CPU is not an x86-64 with SSE4.1"
+    return _native.why_code_is_denied()
 
 
 @functools.lru_cache(maxsize=CACHED_PLANS)
@@ -130,7 +123,6 @@ def _first_to_accept(
     engine: Engine,
     start: int,
 ) -> Selection:
-    _require_code(engine)
     candidates = [(i, isa) for i in implementations for isa in reversed(Isa) if isa in i.isas]
     refusals: dict[Implementation, list[str]] = {i: [] for i in implementations}
     out_of_the_running = None

@@ -42,8 +42,8 @@ class PackedLayout(ABC):
         """Bytes, with padding and anything stored beside the weights."""
 
     @abstractmethod
-    def holds(self, dims: tuple[int, ...]) -> bool:
-        """Whether it was made for weights of these dims."""
+    def holds(self, dims: tuple[int, ...], dtype: str) -> bool:
+        """Whether it was made for weights of these dims, and keeps every value of this type."""
 
     @abstractmethod
     def to_numpy(self, memory: Memory) -> NDArray[Any]:

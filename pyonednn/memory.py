@@ -176,8 +176,11 @@ def _lay_out(
     meaning: Hashable = layout
     size = 0
     if isinstance(layout, PackedLayout):
-        if not layout.holds(dims):
-            raise invalid("dims", dims, f"those of the weights that {layout} was chosen for")
+        if not layout.holds(dims, dtype):
+            got = (dims, dtype)
+            raise invalid(
+                "dims and dtype", got, f"those of the weights that {layout} was chosen for"
+            )
         size = layout.size
     elif isinstance(layout, tuple):
         strides, factors = layout, tuple([(pair,) for pair in zip(dims, layout, strict=True)])

@@ -36,6 +36,15 @@ def output_desc(name: str, given: object, dims: tuple[int, ...], like: MemoryDes
     return given
 
 
+def check_no_arithmetic(attr: PrimitiveAttr, primitive: str, advice: str = "") -> None:
+    """For a primitive to which only the scratchpad mode applies."""
+    for name in ("scales", "zero_points", "post_ops"):
+        if given := getattr(attr, name):
+            raise invalid(f"attr.{name}", given, f"none for {primitive}{advice}")
+    if attr.round_mode != "nearest":
+        raise invalid("attr.round_mode", attr.round_mode, f"'nearest' for {primitive}")
+
+
 def check_zero_points(attr: PrimitiveAttr, descs: Mapping[str, MemoryDesc]) -> None:
     """Only integers have zero points."""
     for name in attr.zero_points:

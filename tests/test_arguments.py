@@ -32,7 +32,7 @@ class Packed(PackedLayout):
     name: str
     size = 64
 
-    def holds(self, dims):
+    def holds(self, dims, dtype):
         return True
 
     def to_numpy(self, memory):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pyonednn as dnn
 from support import strategies
-from support.engines import INT8_ISAS, NATIVE_ISAS, engine_for
+from support.engines import INT8_ISAS, NATIVE_ISAS, engine_for, vector_isa
 from support.sums import assert_close_sum
 from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
 
@@ -66,7 +66,7 @@ def run(request, engine, seed):
     """The descriptor, its result, and the reference's arguments."""
     rng = np.random.default_rng(seed)
     pd = dnn.Matmul.PrimitiveDesc(**request, engine=engine)
-    assert pd.impl_info == f"matmul:{engine.isa}"
+    assert pd.impl_info == f"matmul:{vector_isa(engine)}"
     descs = {"src": pd.src_desc, "weights": pd.weights_desc, "dst": pd.dst_desc}
     descs |= {"bias": pd.bias_desc} if pd.bias_desc else {}
     arrays = {name: random_values(rng, desc.dims, desc.dtype) for name, desc in descs.items()}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pyonednn as dnn
 from support import convolutions, strategies
-from support.engines import NATIVE_ISAS, engine_for
+from support.engines import NATIVE_ISAS, engine_for, vector_isa
 from support.sums import assert_close_sum
 from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
 
@@ -55,7 +55,7 @@ def requests(draw, channels, image):
 def check_exact(request, engine, seed=0):
     rng = np.random.default_rng(seed)
     pd = dnn.PoolingForward.PrimitiveDesc(**request, engine=engine)
-    assert pd.impl_info == f"pooling:{engine.isa}"
+    assert pd.impl_info == f"pooling:{vector_isa(engine)}"
     descs = {"src": pd.src_desc, "dst": pd.dst_desc}
     arrays = {name: random_values(rng, desc.dims, desc.dtype) for name, desc in descs.items()}
     attributes = strategies.attribute_values(rng, pd.attr, descs)

@@ -27,7 +27,7 @@ from pyonednn.planning.packing import Packing
 from pyonednn.planning.staging import staged
 from pyonednn.planning.view import View
 from pyonednn.schedule import ScheduleBuilder, Word
-from pyonednn.tensor_checks import check_desc, output_desc
+from pyonednn.tensor_checks import check_desc, check_no_arithmetic, output_desc
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,10 @@ class TransposedPanels(Packing):
     @property
     def size(self) -> int:
         return self.panels.size
+
+    @property
+    def plain_types(self) -> tuple[str, ...]:
+        return self.panels.plain_types
 
     @property
     def plain_dims(self) -> tuple[int, ...]:
@@ -222,7 +226,7 @@ class ConvolutionBackwardData(primitive.Primitive):
             attr: PrimitiveAttr | None = None,
             engine: Engine | None = None,
         ) -> None:
-            gradients.check_attr(primitive.checked_attr(attr))
+            check_no_arithmetic(primitive.checked_attr(attr), "a gradient")
             geometry = (strides, dilates, padding_l, padding_r)
             problem = BackwardDataProblem.of(diff_dst, weights, diff_src, geometry)
             super().__init__(problem, IMPLEMENTATIONS, attr, engine, ConvolutionAlgorithm.direct)

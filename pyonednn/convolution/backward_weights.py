@@ -21,7 +21,7 @@ from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.layer import flattened, open_layer
 from pyonednn.planning.view import View
 from pyonednn.schedule import ScheduleBuilder
-from pyonednn.tensor_checks import check_desc, output_desc
+from pyonednn.tensor_checks import check_desc, check_no_arithmetic, output_desc
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class ConvolutionBackwardWeights(primitive.Primitive):
             attr: PrimitiveAttr | None = None,
             engine: Engine | None = None,
         ) -> None:
-            gradients.check_attr(primitive.checked_attr(attr))
+            check_no_arithmetic(primitive.checked_attr(attr), "a gradient")
             geometry = (strides, dilates, padding_l, padding_r)
             problem = BackwardWeightsProblem.of(src, diff_dst, diff_weights, diff_bias, geometry)
             super().__init__(problem, IMPLEMENTATIONS, attr, engine, ConvolutionAlgorithm.direct)

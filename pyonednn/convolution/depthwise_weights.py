@@ -12,7 +12,7 @@ from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Accumulate, Epilogue
-from pyonednn.planning.packing import Packing
+from pyonednn.planning.packing import TYPES_HELD_BY, Packing
 from pyonednn.planning.view import ELEMENT_SIZES, Blocks, View
 from pyonednn.schedule import ScheduleBuilder, Word
 
@@ -96,6 +96,10 @@ class DepthwiseWeights(Packing):
         for dims, target, source in self._parts(dense.address, packed):
             elementwise.copy(s, isa, dims, source, target)
         elementwise.copy(s, isa, self.plain_dims, dense, plain)
+
+    @property
+    def plain_types(self) -> tuple[str, ...]:
+        return TYPES_HELD_BY[self.dtype]
 
     @property
     def plain_dims(self) -> tuple[int, ...]:

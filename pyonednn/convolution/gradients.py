@@ -1,6 +1,5 @@
 """The checks that both gradients of a convolution share."""
 
-from pyonednn.attributes import PrimitiveAttr
 from pyonednn.convolution.problem import check_weights_shape
 from pyonednn.dispatch import Refusal
 from pyonednn.errors import InvalidArguments, invalid
@@ -28,12 +27,6 @@ def check_types(factors: dict[str, MemoryDesc], results: dict[str, MemoryDesc]) 
     if first is not second:
         names = " and ".join(factors)
         raise InvalidArguments(f"{names}: got {first} and {second}, expected the same type")
-
-
-def check_attr(attr: PrimitiveAttr) -> None:
-    attr.check_masks("a gradient")
-    if attr.post_ops:
-        raise invalid("attr.post_ops", attr.post_ops, "none in a gradient")
 
 
 def require_pointwise(axes: tuple[Axis, ...]) -> None:

@@ -15,7 +15,7 @@ from pyonednn.isa import Isa
 from pyonednn.planning import elementwise
 from pyonednn.planning.boxes import nestable
 from pyonednn.planning.epilogue import Accumulate, Epilogue, Step
-from pyonednn.planning.packing import Packing
+from pyonednn.planning.packing import TYPES_HELD_BY, Packing
 from pyonednn.planning.view import ELEMENT_SIZES, View
 from pyonednn.schedule import ScheduleBuilder, Word
 
@@ -128,6 +128,10 @@ class Panels(Packing):
             by_tap, plain_in_runs = self._in_runs(s, plain.dtype)
             elementwise.apply(s, isa, dims, panels, Epilogue(plain_in_runs, shift))
             elementwise.copy(s, isa, self.plain_dims, by_tap, plain)
+
+    @property
+    def plain_types(self) -> tuple[str, ...]:
+        return TYPES_HELD_BY[self.dtype]
 
     @property
     def plain_dims(self) -> tuple[int, ...]:

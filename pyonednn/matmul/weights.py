@@ -28,11 +28,15 @@ class Matrices(Packing):
         return f"matrices in {self.panels}"
 
     @property
+    def plain_types(self) -> tuple[str, ...]:
+        return self.panels.plain_types
+
+    @property
     def plain_dims(self) -> tuple[int, ...]:
         return (*self.batch, self.panels.inputs, self.panels.outputs)
 
-    def holds(self, dims: tuple[int, ...]) -> bool:
-        return dims == self.plain_dims
+    def holds(self, dims: tuple[int, ...], dtype: str) -> bool:
+        return dims == self.plain_dims and dtype in self.plain_types
 
     def output_masks(self, rank: int) -> tuple[int, ...]:
         return (1 << (rank - 1),)
@@ -48,7 +52,7 @@ class Matrices(Packing):
 
     def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
         if any(plain.blocks[:-2]):
-            dims = (*self.batch, self.panels.inputs, self.panels.outputs)
+            dims = self.plain_dims
             blocked, plain = plain, View.scratch(s, "unblocked_weights", plain.dtype, dims)
             elementwise.copy(s, isa, dims, blocked, plain)
         with self.each(s, packed) as (origin, panels):

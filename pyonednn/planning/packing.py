@@ -14,6 +14,13 @@ from pyonednn.schedule import ScheduleBuilder, Word
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+TYPES_HELD_BY = {
+    "s8": ("s8", "u8"),  # u8 is shifted.
+    "s16": ("s8", "u8"),
+    "bf16": ("bf16",),
+    "f32": ("f32", "bf16", "f16"),
+}
+
 
 class Packing(PackedLayout):
     """Packing needs no particular ISA, so any engine can prepare weights for any other."""
@@ -31,8 +38,13 @@ class Packing(PackedLayout):
     def plain_dims(self) -> tuple[int, ...]:
         """Of the weights that it was made for. A convolution's start with the groups."""
 
-    def holds(self, dims: tuple[int, ...]) -> bool:
-        return self.plain_dims in (dims, (1, *dims))
+    @property
+    @abstractmethod
+    def plain_types(self) -> tuple[str, ...]:
+        """Those that it stores without loss."""
+
+    def holds(self, dims: tuple[int, ...], dtype: str) -> bool:
+        return self.plain_dims in (dims, (1, *dims)) and dtype in self.plain_types
 
     def output_masks(self, rank: int) -> tuple[int, ...]:
         """The masks that may mean a value for each output channel: (OC, ...) or (G, OC/G, ...)."""

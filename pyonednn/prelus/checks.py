@@ -3,7 +3,7 @@
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.errors import invalid
 from pyonednn.memory import MemoryDesc
-from pyonednn.tensor_checks import check_desc
+from pyonednn.tensor_checks import check_desc, check_no_arithmetic
 
 
 def check_inputs(src: object, weights: object) -> tuple[MemoryDesc, MemoryDesc]:
@@ -25,12 +25,7 @@ def _check_broadcast(src: tuple[int, ...], weights: tuple[int, ...]) -> None:
 
 
 def check_attr(attr: PrimitiveAttr) -> None:
-    for name in ("scales", "zero_points", "post_ops"):
-        if given := getattr(attr, name):
-            advice = "none for PReLU; Reorder takes them all, and has a prelu post-op"
-            raise invalid(f"attr.{name}", given, advice)
-    if attr.round_mode != "nearest":
-        raise invalid("attr.round_mode", attr.round_mode, "'nearest' for PReLU")
+    check_no_arithmetic(attr, "PReLU", "; Reorder takes them all, and has a prelu post-op")
 
 
 def check_diff_dst(diff_dst: object, src: MemoryDesc) -> MemoryDesc:

@@ -84,12 +84,10 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "ne": np.not_equal,
 }
 
-TRANSCENDENTAL_ALGORITHMS = frozenset(_TRANSCENDENTAL)
-
 
 def apply_eltwise(function: Eltwise, v: Array) -> Array:
     algorithm, alpha, beta = function.algorithm, function.alpha, function.beta
-    if algorithm in _EXACT:
+    if not algorithm.is_transcendental:
         return _EXACT[algorithm](v, np.float32(alpha), np.float32(beta))
     return f32(_TRANSCENDENTAL[algorithm](v.astype(np.float64), alpha, beta))
 

@@ -7,6 +7,7 @@
 
 #include <xbyak/xbyak.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -27,6 +28,9 @@ using Code = std::vector<uint8_t>;
 
 // A register, or memory aligned to the vector's size, such as a constant.
 using Source = Xbyak::Operand;
+
+// The runs of a `sweep` that takes single steps.
+constexpr std::array one_by_one{1};
 
 class Assembler : public Xbyak::CodeGenerator {
  public:

@@ -5,8 +5,6 @@
 namespace pyonednn {
 namespace {
 
-constexpr std::array one_by_one{1};
-
 class PadGenerator {
  public:
   explicit PadGenerator(const PadConf& conf)

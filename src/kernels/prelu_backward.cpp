@@ -27,7 +27,7 @@ class Generator {
         traffic_(e, conf.access) {}
 
   void run() {
-    sweep(position_.row, "rows", std::array{1}, [&](int) {
+    sweep(position_.row, "rows", one_by_one, [&](int) {
       if (!kept_.per_channel) {
         over_pixels([&](int pixels) {
           summing(pixels, 1, [&](const Tile& sums) {

@@ -53,7 +53,7 @@ void for_each_block(Emitter& e, const TilingConf& conf, std::span<const int> row
 }
 
 void for_each_tile(Emitter& e, const TilingConf& conf, const TileVisitor& visit) {
-  for_each_block(e, conf, std::array{1}, [&](const Position& at, int, int pixels, int channels) {
+  for_each_block(e, conf, one_by_one, [&](const Position& at, int, int pixels, int channels) {
     visit(at, pixels, channels);
   });
 }

@@ -8,8 +8,6 @@
 namespace pyonednn {
 namespace {
 
-constexpr std::array one_by_one{1};
-
 // The stack holds the transform's buffer, one tile's results for a run of channels, and that
 // tile's range of pixels, for which the epilogue leaves no registers.
 class WinogradDstGenerator {

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import pyonednn as dnn
 from support import strategies
-from support.engines import NATIVE_ISAS, engine_for
+from support.engines import NATIVE_ISAS, engine_for, vector_isa
 from support.sums import assert_close_sum
 from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
 
@@ -48,7 +48,7 @@ def execute(primitive, name, descs, geometry, engine, arrays):
     """Outputs and scratch start as NaN, so whatever is left unwritten shows."""
     attr = dnn.PrimitiveAttr(scratchpad_mode="user")
     pd = primitive.PrimitiveDesc(**descs, **geometry, attr=attr, engine=engine)
-    assert pd.impl_info == f"{name}:{engine.isa}"
+    assert pd.impl_info == f"{name}:{vector_isa(engine)}"
     tensors = {}
     for tensor in descs:
         desc = getattr(pd, f"{tensor}_desc")
@@ -228,7 +228,8 @@ class TestRefusals:
             ({"src": "f32"}, "src.*a MemoryDesc"),
             ({"src": dnn.MemoryDesc((1, 4, 5, 5), "u8")}, "src's type"),
             ({"diff_dst": dnn.MemoryDesc((1, 6, 5, 5), "bf16")}, "the same type"),
-            ({"attr": dnn.PrimitiveAttr(scales={"src": 0})}, "takes no scales"),
+            ({"attr": dnn.PrimitiveAttr(scales={"src": 0})}, "attr.scales.*none for a gradient"),
+            ({"attr": dnn.PrimitiveAttr(round_mode="down")}, "round_mode"),
             ({"attr": dnn.PrimitiveAttr(post_ops=dnn.PostOps().sum())}, "post_ops"),
         ],
     )

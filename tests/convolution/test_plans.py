@@ -41,7 +41,7 @@ def test_planar_tensors_are_transposed_and_not_gathered(isa, groups, kernel, str
 
 
 @pytest.mark.parametrize("algorithm", dnn.ConvolutionAlgorithm)
-def test_a_packed_layout_is_refused_for_other_dims(algorithm):
+def test_a_packed_layout_is_refused_for_other_dims_or_types(algorithm):
     packed = dnn.ConvolutionForward.PrimitiveDesc(
         src=dnn.MemoryDesc((1, 16, 8, 8), "u8", "nhwc"),
         weights=dnn.MemoryDesc((16, 16, 3, 3), "s8", "any"),
@@ -49,5 +49,6 @@ def test_a_packed_layout_is_refused_for_other_dims(algorithm):
         algorithm=algorithm,
     ).weights_desc
     assert dnn.MemoryDesc(packed.dims, "s8", packed.layout) == packed
-    with pytest.raises(dnn.InvalidArguments, match="those of the weights that"):
-        dnn.MemoryDesc((2, 2, 3, 3), "s8", packed.layout)
+    for dims, dtype in ((2, 2, 3, 3), "s8"), (packed.dims, "f32"), (packed.dims, "s32"):
+        with pytest.raises(dnn.InvalidArguments, match="those of the weights that"):
+            dnn.MemoryDesc(dims, dtype, packed.layout)

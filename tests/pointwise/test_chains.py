@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import pyonednn as dnn
 from pyonednn.planning.gemm import choose_tile
-from pyonednn.reference.functions import TRANSCENDENTAL_ALGORITHMS
 from support import convolutions, strategies
 from support.engines import INT8_ISAS, engine_for
 from support.pointwise import SPECIAL_VALUES, apply_eltwise
@@ -15,7 +14,7 @@ from support.tensors import assert_same_bits, random_values
 
 # Between them they take every branch that a parameter chooses.
 FUNCTIONS = [
-    *((algorithm,) for algorithm in sorted(TRANSCENDENTAL_ALGORITHMS)),
+    *((algorithm,) for algorithm in sorted(dnn.EltwiseAlgorithm) if algorithm.is_transcendental),
     *(("swish", alpha) for alpha in (-0.01, 1.702, 3e38)),
     ("soft_relu", -0.3),
     ("elu", 1.5),
@@ -39,7 +38,7 @@ def generated_transcendentals(monkeypatch):
     exact = dnn.reference.output.apply_eltwise
 
     def apply(f, v):
-        if f.algorithm not in TRANSCENDENTAL_ALGORITHMS:
+        if not f.algorithm.is_transcendental:
             return exact(f, v)
         return apply_eltwise(np.ascontiguousarray(v), f.algorithm, f.alpha, f.beta)
 

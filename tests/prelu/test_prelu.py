@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pyonednn as dnn
 from pyonednn.reference.tensors import store
 from support import strategies
-from support.engines import NATIVE_ISAS, engine_for, with_tiny_cache
+from support.engines import NATIVE_ISAS, engine_for, vector_isa, with_tiny_cache
 from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
 
 EXAMPLES = settings().max_examples
@@ -52,7 +52,7 @@ def values(rng, desc, special):
 def assert_ran(pd, name, engine):
     half_filled = engine.isa.lanes == 16 and "half a vector" in pd.explain()
     isa = dnn.Isa(pd.impl_info.removeprefix(f"{name}:"))
-    assert isa.lanes == 8 if half_filled else isa is engine.isa
+    assert isa.lanes == 8 if half_filled else isa is vector_isa(engine)
 
 
 def check_forward(descs, engine, seed):

@@ -38,6 +38,11 @@ def engine_for(isa, threads=1, *, emulate=False, cache=0):
     return dnn.Engine._with(cpu, shared_emulator() if emulate else None, threads=threads)
 
 
+def vector_isa(engine):
+    """What a kernel without tiles reports: AMX adds nothing else."""
+    return engine.capped("avx512_core_fp16").isa if engine.isa == "avx512_core_amx" else engine.isa
+
+
 def with_tiny_cache(engine):
     """On which every dense tensor is streamed."""
     cpu = dataclasses.replace(engine.cpu, l3=1)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import pyonednn as dnn
 from support import strategies
+from support.engines import vector_isa
 from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
 
 PRIMITIVES = {"reorder": dnn.Reorder, "eltwise": dnn.EltwiseForward, "binary": dnn.Binary}
@@ -71,7 +72,7 @@ def check_exact(name, request, engine, seed=0, in_place=None):
     """`in_place` names the source that is also dst."""
     rng = np.random.default_rng(seed)
     pd = PRIMITIVES[name].PrimitiveDesc(**request, engine=engine)
-    assert pd.impl_info == f"{name}:{engine.isa}"
+    assert pd.impl_info == f"{name}:{vector_isa(engine)}"
     descs = {key: desc for key, desc in request.items() if isinstance(desc, dnn.MemoryDesc)}
     arrays = {key: awkward_values(rng, desc.dims, desc.dtype) for key, desc in descs.items()}
     tensors = {key: place(arrays[key], desc) for key, desc in descs.items()}

@@ -16,7 +16,7 @@ from pyonednn.memory import as_array
 class Reversed(PackedLayout):
     size: int = 8
 
-    def holds(self, dims):
+    def holds(self, dims, dtype):
         return True
 
     def to_numpy(self, memory):

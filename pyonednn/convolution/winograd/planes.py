@@ -88,6 +88,10 @@ class Planes(Packing):
     parts: int
 
     @property
+    def plain_types(self) -> tuple[str, ...]:
+        return ("s8",)
+
+    @property
     def plain_dims(self) -> tuple[int, ...]:
         return (1, self.outputs, self.inputs, 3, 3)
 
