@@ -15,9 +15,10 @@ from pyonednn.errors import InvalidArguments, invalid
 from pyonednn.memory import MAX_DIM
 from pyonednn.onnx.graph import F32, Array, Shape
 
+# A tie counts as one even where dividing by the scale has moved it by a last place or two.
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - 2 * np.spacing(x + 1)),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + 2 * np.spacing(x + 1)),
     "floor": np.floor,
     "ceil": np.ceil,
 }

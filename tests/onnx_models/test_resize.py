@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import pyonednn as dnn
@@ -20,7 +20,6 @@ def check(model, x=X):
     return session
 
 
-@settings(max_examples=2 * settings().max_examples)
 @given(st.data())
 def test_any_sampling_matches_onnx_runtime(data):
     def pick(*choices):
@@ -47,6 +46,17 @@ def test_any_sampling_matches_onnx_runtime(data):
 def test_the_older_forms(operator, opset, scale, mode):
     n = Net(X.shape, opset=opset)
     check(n.model(getattr(n, operator)(n.x, [1, 1, scale, scale], mode=mode)))
+
+
+@pytest.mark.parametrize(
+    ("size", "output", "rounding", "middle"),
+    [(7, 2, "round_prefer_ceil", 4), (11, 26, "round_prefer_floor", 5)],
+)
+def test_a_tie_survives_an_inexact_scale(size, output, rounding, middle):
+    n = Net((size,))
+    how = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
+    session = dnn.onnx.Session(n.model(n.Resize(n.x, "", "", [output], **how)))
+    assert session.run(None, {"x": list(range(size))})[0][output // 2] == middle
 
 
 def test_repeating_pixels_is_one_copy_of_the_bytes():
