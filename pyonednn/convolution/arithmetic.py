@@ -80,13 +80,9 @@ def fold_corrections(
         count = outputs if attr.zero_points.get("weights") else 1
         weights_zero_point = setup.summed(s, isa, "weights_zero_points", count, terms)
 
-    zero_point = setup.zero_points(s, attr, "src", 1)
     a_type = problem.src.dtype if panels.tile_steps else "u8"
-    shift_of_src = View.constant(s, "s32", 128, 1) if problem.src.dtype != a_type else None
     lanes = panels.groups * panels.panels * panels.lanes
-    sums = View(weights + panels.sums_offset, "s32", (4,))
-    terms = [Accumulate(sums, level) for level in (zero_point, shift_of_src) if level]
-    compensation = setup.summed(s, isa, "compensation", lanes, terms) if terms else None
-    # In a byte, subtracting 128 is adding it.
-    as_bytes = [view and view._replace(dtype=a_type) for view in (zero_point, shift_of_src)]
-    return Corrections(Conversion(a_type, *as_bytes), compensation, weights_zero_point)
+    sums = weights + panels.sums_offset
+    return Corrections(
+        *setup.as_bytes(s, isa, problem, attr, a_type, sums, lanes), weights_zero_point
+    )

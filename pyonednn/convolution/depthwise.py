@@ -1,5 +1,6 @@
 """Depthwise convolution: each task pads a band of some channels and runs the depthwise kernel."""
 
+import dataclasses
 import math
 
 from pyonednn._native import EPILOGUE_REGISTERS, DepthwiseConf, TilingConf
@@ -16,7 +17,7 @@ from pyonednn.memory import MemoryDesc
 from pyonednn.planning import attributes, elementwise, planar
 from pyonednn.planning.band import SLACK, Band, Conversion, Taps
 from pyonednn.planning.blocking import CALL_CYCLES, Block, Estimate, Task, choose_blocking
-from pyonednn.planning.epilogue import Epilogue
+from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.layer import Layer, flattened
 from pyonednn.planning.packing import unpacked
 from pyonednn.planning.tiling import even_size, runs
@@ -24,6 +25,7 @@ from pyonednn.planning.view import ELEMENT_SIZES, View, Words
 from pyonednn.schedule import ScheduleBuilder, Word
 
 _TILE_VECTORS = 2
+_FEWEST_BYTE_ROWS = 3  # With fewer, pairs of words take no more instructions.
 _LARGEST_BAND = 1 << 30  # Its taps are reached through 32-bit displacements.
 
 
@@ -38,15 +40,15 @@ class _Depthwise:
     ) -> None:
         self.s, self.engine, self.isa = s, engine, engine.required_isa
         self.layer, self.layout, self.conversion = layer, layout, conversion
-        self.channels = layout.groups * layout.multiplier
+        self.channels = layout.channels
         self.turned_bytes = planar.turned_bytes(layer.epilogue, self.channels)
         self.tile_channels = _TILE_VECTORS * layout.lanes
         most = (self.isa.registers - EPILOGUE_REGISTERS) // _TILE_VECTORS
         self.tile_pixels = even_size(layer.axes[-1].output, most)
 
     def _band(self, block: Block) -> Band:
-        size = ELEMENT_SIZES[self.layout.dtype]
-        pixel_bytes = round_up(block.channels * size, 4 * self.layout.lanes)
+        loaded = self.layout.lanes * self.layout.vectors
+        pixel_bytes = round_up(block.channels, loaded) * ELEMENT_SIZES[self.conversion.dtype]
         return Band(self.layer.axes, block.rows, block.pixels, pixel_bytes)
 
     def _estimate(self, rows: int, pixels: int, channels: int) -> Estimate:
@@ -82,7 +84,7 @@ class _Depthwise:
         s, layer, layout = self.s, self.layer, self.layout
         band = self._band(block)
         # The tap of zero weight that fills up a pair may lie past the band.
-        overhang = self._patch_strides(band.taps(0))[1] * (layout.depth - 1)
+        overhang = self._patch_strides(band.taps(0))[1] * (layout.vectors - 1)
         address = s.scratch("band", band.nbytes + overhang + SLACK, per_thread=True)
 
         multiplier = layout.multiplier
@@ -106,9 +108,10 @@ class _Depthwise:
             [4 * self.tile_channels, *channel_runs],
         )
         if multiplier > 1:
-            size = ELEMENT_SIZES[layout.dtype]
-            once = View(narrow_address, layout.dtype, (narrow.pixel_bytes, size, 0))
-            repeated = View(address, layout.dtype, (band.pixel_bytes, multiplier * size, size))
+            dtype = self.conversion.dtype
+            size = ELEMENT_SIZES[dtype]
+            once = View(narrow_address, dtype, (narrow.pixel_bytes, size, 0))
+            repeated = View(address, dtype, (band.pixel_bytes, multiplier * size, size))
             dims = (band.pixels, inputs.channels, multiplier)
             elementwise.copy(s, self.isa, dims, once, repeated, parallel=False)
         return band.taps(address)
@@ -130,7 +133,7 @@ class _Depthwise:
         loops += [(columns // patch_columns, patch_columns * column_stride)]
         loops = [loop for loop in loops if loop[0] > 1]
 
-        b_channel = layout.vector_bytes // (layout.lanes * layout.depth)
+        b_channel = layout.vector_bytes // (layout.lanes * layout.vectors)
         words: Words = {"a": a.address, "a_row": a.row, "b": weights + task.channel * b_channel}
         words |= {"rows": task.rows, "pixels": task.pixels, "channels": task.channels}
         for level, (count, a_tap) in enumerate(loops):
@@ -138,7 +141,7 @@ class _Depthwise:
             words |= {f"taps{level}": count, f"a_tap{level}": a_tap, f"b_tap{level}": b_tap}
         conf = DepthwiseConf(
             isa=self.isa.features,
-            dot=layout.dtype,
+            dot="u8s8" if layout.dtype == "s8" else layout.dtype,
             tiling=TilingConf(
                 runs(layer.axes[-1].output, self.tile_pixels),
                 runs(self.channels, self.tile_channels),
@@ -170,16 +173,36 @@ def _weights(
     return plain, packed
 
 
+def _choose_layout(isa: Isa, problem: ConvolutionProblem, attr: PrimitiveAttr) -> DepthwiseWeights:
+    dtype = "s16" if problem.is_int8 else "f32"
+    layout = DepthwiseWeights(dtype, isa.lanes, problem.groups, problem.outputs, problem.kernel)
+    takes_bytes = (
+        isa.includes(Isa.avx512_core_vnni)
+        and problem.weights.dtype == "s8"
+        and "weights" not in attr.zero_points
+        and not attr.zero_points.get("src")
+        and layout.patch[0] >= _FEWEST_BYTE_ROWS
+    )
+    return dataclasses.replace(layout, dtype="s8") if takes_bytes else layout
+
+
 def init_conf(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
     if problem.groups == 1 or problem.inputs > 1:
         raise Refusal("it takes several groups, each of one input channel")
     s, isa = ScheduleBuilder(engine.threads), engine.required_isa
-    conversion = setup.widening(s, isa, problem, attr)
-    layout = DepthwiseWeights(
-        conversion.dtype, isa.lanes, problem.groups, problem.outputs, problem.kernel
-    )
+    layout = _choose_layout(isa, problem, attr)
     weights_desc, weights = _weights(s, isa, layout, problem.weights, attr)
+    if layout.dtype == "s8":
+        sums = weights + layout.sums_offset
+        conversion, compensation = setup.as_bytes(
+            s, isa, problem, attr, "u8", sums, layout.channels
+        )
+    else:
+        conversion, compensation = setup.widening(s, isa, problem, attr), None
     with setup.convolution_layer(s, isa, problem, attr) as layer:
+        if compensation:
+            step = Accumulate(compensation.with_axes((*[None] * len(layer.axes), 0)))
+            layer = layer._replace(epilogue=layer.epilogue.after(step))
         if problem.dst.size:
             _Depthwise(s, engine, flattened(layer), layout, conversion).plan(weights)
     return Plan(problem.descs(weights_desc), s.finish(), ConvolutionAlgorithm.direct)

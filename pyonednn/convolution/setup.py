@@ -10,7 +10,7 @@ from pyonednn.planning.band import Conversion, narrowed
 from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
 from pyonednn.planning.layer import Layer, open_layer
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder
+from pyonednn.schedule import ScheduleBuilder, Word
 
 
 def convolution_layer(
@@ -68,3 +68,23 @@ def widening(
     if zero_point := zero_points(s, attr, "src", channels):
         zero_point = narrowed(s, isa, zero_point, "s16", channels)
     return Conversion("s16", zero_point, zero_point)
+
+
+def as_bytes(
+    s: ScheduleBuilder,
+    isa: Isa,
+    problem: ConvolutionProblem,
+    attr: PrimitiveAttr,
+    dtype: str,
+    negated_sums: Word,
+    count: int,
+) -> tuple[Conversion, View | None]:
+    """To u8 or s8, with the compensation for `count` sums of weights. src has one zero point."""
+    zero_point = zero_points(s, attr, "src", 1)
+    shift = View.constant(s, "s32", 128, 1) if problem.src.dtype != dtype else None
+    sums = View(negated_sums, "s32", (4,))
+    terms = [Accumulate(sums, level) for level in (zero_point, shift) if level]
+    compensation = summed(s, isa, "compensation", count, terms) if terms else None
+    # In a byte, subtracting 128 is adding it.
+    narrow = [view and view._replace(dtype=dtype) for view in (zero_point, shift)]
+    return Conversion(dtype, *narrow), compensation

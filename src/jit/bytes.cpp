@@ -24,6 +24,32 @@ void limit_bytes(Emitter& e, const Vec& v, const Source& bound) {
   e.has(Feature::avx) ? e.vpminub(v, v, bound) : e.pminub(v, bound);
 }
 
+ByteInterleaver::ByteInterleaver(Emitter& e) : e_(e), spread_(e.vec()) {
+  require(e.has(Feature::avx512), "only AVX-512 merges bytes under a mask");
+  std::vector<uint8_t> lane_of_byte(e.vector_bytes());
+  for (size_t byte = 0; byte < lane_of_byte.size(); ++byte) lane_of_byte[byte] = byte / 4;
+  e.move(spread_, e.constant(std::as_bytes(std::span(lane_of_byte))));
+  const auto bits = e.gpr();
+  for (int byte = 1; byte < 4; ++byte) {
+    e.mov(bits, 0x1111111111111111ULL << byte);
+    e.kmovq(later_bytes_.emplace_back(e.opmask()), bits);
+  }
+}
+
+// A shuffle stays within 16 bytes, but repeating those throughout a vector is a mere load.
+void ByteInterleaver::load(const Vec& d, std::span<const Location> starts) const {
+  const auto repeated = e_.vec();
+  for (size_t byte = 0; byte < starts.size(); ++byte) {
+    e_.vbroadcasti32x4(Xbyak::Zmm(repeated.getIdx()), e_.ptr[starts[byte]]);
+    if (byte == 0) {
+      e_.vpshufb(d, repeated, spread_);
+    } else {
+      const Xbyak::Opmask& mask = later_bytes_.at(byte - 1);
+      e_.vpshufb(d | mask, repeated, spread_);
+    }
+  }
+}
+
 void mark_unsafe_pairs(Emitter& e, const Vec& d, const Vec& weights) {
   require(!e.has(Feature::avx512), "AVX-512 compares into masks");
   const bool vex = e.has(Feature::avx);

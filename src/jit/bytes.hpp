@@ -11,6 +11,20 @@ void max_bytes(Emitter& e, const Vec& d, const Elements& elements);
 // v = min(v, bound), on unsigned bytes.
 void limit_bytes(Emitter& e, const Vec& v, const Source& bound);
 
+// Gathers a byte from each of up to four places into every 32-bit lane. It needs AVX-512's masks.
+class ByteInterleaver {
+ public:
+  explicit ByteInterleaver(Emitter& e);
+
+  // Byte i of lane j becomes byte j at `starts[i]`. Bytes without a start repeat the first.
+  void load(const Vec& d, std::span<const Location> starts) const;
+
+ private:
+  Emitter& e_;
+  Scoped<Vec> spread_;
+  std::vector<Scoped<Xbyak::Opmask>> later_bytes_;
+};
+
 // Sets each pair of d's bytes to all ones if the s8 there sum to more than 128 in magnitude, so
 // that Dot::safe_u8s8 could saturate, else to zero. Not for AVX-512, which compares into masks.
 void mark_unsafe_pairs(Emitter& e, const Vec& d, const Vec& weights);

@@ -1,7 +1,10 @@
 #include "kernels/depthwise.hpp"
 
 #include <map>
+#include <optional>
 #include <set>
+
+#include "jit/bytes.hpp"
 
 namespace pyonednn {
 namespace {
@@ -14,14 +17,22 @@ struct Use {
 class DepthwiseGenerator {
  public:
   explicit DepthwiseGenerator(const DepthwiseConf& conf)
-      : conf_(conf), e_(conf.isa, conf.words()), depth_(conf.dot == Dot::s16 ? 2 : 1) {
-    require(conf.dot == Dot::s16 || conf.dot == Dot::f32, "depthwise takes s16 or f32");
+      : conf_(conf),
+        e_(conf.isa, conf.words()),
+        element_bytes_(conf.dot == Dot::f32   ? 4
+                       : conf.dot == Dot::s16 ? 2
+                                              : 1),
+        together_(conf.dot == Dot::s16 ? 2 : 1) {
+    require(conf.dot == Dot::u8s8 || conf.dot == Dot::s16 || conf.dot == Dot::f32,
+            "depthwise takes u8s8, s16 or f32");
   }
 
   Code generate() {
     for_each_tile(e_, conf_.tiling, [&](const Position& position, int pixels, int channels) {
       Tile tile(e_, position, pixels, channels, accumulator_of(conf_.dot));
+      if (conf_.dot == Dot::u8s8) bytes_.emplace(e_);
       accumulate(tile);
+      bytes_.reset();  // The epilogue needs its register.
       finish_tile(e_, conf_.epilogue, tile);
     });
     return e_.finish();
@@ -33,11 +44,11 @@ class DepthwiseGenerator {
     const auto b = e_.load_argument("b");
     advance(e_, a, tile.position.row, "a_row");
     advance(e_, a, tile.position.pixel, conf_.a_pixel);
-    advance(e_, a, tile.position.channel, 4 / depth_);
+    advance(e_, a, tile.position.channel, element_bytes_);
     advance(e_, b, tile.position.channel, conf_.b_channel);
 
     // Interleaving spreads even a few channels over both vectors of a pair.
-    const auto partners = e_.vecs(tile.vectors % depth_ * tile.pixels);
+    const auto partners = e_.vecs(tile.vectors % together_ * tile.pixels);
     const auto sum = [&](int pixel, int vector) -> const Vec& {
       return vector < tile.vectors ? tile.at(pixel, vector) : partners[pixel];
     };
@@ -46,13 +57,13 @@ class DepthwiseGenerator {
       for (const Vec& value : partners) e_.zero(value);
     }
     for_each_tap(e_, conf_.tap_levels, {{"a", a}, {"b", b}}, [&] {
-      for (int vector = 0; vector < tile.vectors; vector += depth_) {
-        multiply(tile.pixels, a + vector / depth_ * e_.vector_bytes(),
+      for (int vector = 0; vector < tile.vectors; vector += together_) {
+        multiply(tile.pixels, a + vector * tile.lanes * element_bytes_,
                  b + vector * tile.lanes * conf_.b_channel,
                  [&](int pixel, int half) -> const Vec& { return sum(pixel, vector + half); });
       }
     });
-    for (int pixel = 0; depth_ == 2 && pixel < tile.pixels; ++pixel) {
+    for (int pixel = 0; together_ == 2 && pixel < tile.pixels; ++pixel) {
       for (int vector = 0; vector < tile.vectors; vector += 2) {
         e_.restore_order(tile.values[pixel * tile.vectors + vector], sum(pixel, vector + 1));
       }
@@ -75,16 +86,14 @@ class DepthwiseGenerator {
   // All the products for one vector of A's channels.
   void multiply(int pixels, const Location& a, const Location& b,
                 const std::function<const Vec&(int pixel, int half)>& sum) {
-    const auto factors = e_.vecs(depth_);
+    const auto factors = e_.vecs(together_);
     std::set<int> started;
     for (const auto& [taps, uses] : uses_by_taps(pixels)) {
-      require(std::cmp_equal(taps.size(), depth_), "a product fills a lane");
-      e_.move(factors.back(), e_.ptr[a + taps[0]]);
-      if (depth_ == 2) e_.interleave_words(factors[0], factors[1], factors[1], e_.ptr[a + taps[1]]);
+      load_factors(factors, a, taps);
       for (const auto& [pixel, product] : uses) {
         const bool first = conf_.tap_levels == 0 && started.insert(pixel).second;
-        for (int half = 0; half < depth_; ++half) {
-          const auto weights = e_.ptr[b + (product * depth_ + half) * e_.vector_bytes()];
+        for (int half = 0; half < together_; ++half) {
+          const auto weights = e_.ptr[b + (product * together_ + half) * e_.vector_bytes()];
           first ? e_.first_dot(conf_.dot, sum(pixel, half), factors[half], weights)
                 : e_.dot(conf_.dot, sum(pixel, half), factors[half], weights);
         }
@@ -92,9 +101,24 @@ class DepthwiseGenerator {
     }
   }
 
+  void load_factors(const std::vector<Scoped<Vec>>& factors, const Location& a,
+                    const std::vector<int>& taps) {
+    if (bytes_) {
+      std::vector<Location> starts(taps.size());
+      std::ranges::transform(taps, starts.begin(), [&](int tap) { return a + tap; });
+      return bytes_->load(factors[0], starts);
+    }
+    require(std::cmp_equal(taps.size(), together_), "a product fills a lane");
+    e_.move(factors.back(), e_.ptr[a + taps[0]]);
+    if (together_ == 2)
+      e_.interleave_words(factors[0], factors[1], factors[1], e_.ptr[a + taps[1]]);
+  }
+
   const DepthwiseConf& conf_;
   Emitter e_;
-  int depth_;  // taps in a lane
+  int element_bytes_;
+  int together_;  // the vectors of sums that one load of A feeds
+  std::optional<ByteInterleaver> bytes_;
 };
 
 }  // namespace

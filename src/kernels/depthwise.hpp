@@ -3,8 +3,9 @@
 //   dst[row, pixel, channel] = epilogue(sum over taps of A[row, pixel, channel] * B[channel])
 //
 // Channels lie along the vector, so nothing is broadcast. With Dot::s16 the taps go two at a time:
-// their words are interleaved, which makes a pair of vectors from one vector of each tap. Pixels of
-// a tile that need the same taps of A share the loads and the interleaving.
+// their words are interleaved, which makes a pair of vectors from one vector of each tap. With
+// Dot::u8s8 they go up to four at a time, and make one vector. Pixels of a tile that need the same
+// taps of A share the loads and the interleaving.
 #pragma once
 
 #include "kernels/tiling.hpp"
@@ -12,8 +13,8 @@
 namespace pyonednn {
 
 // Words: `a`, `a_row`, `b`, and those of the tiling, the taps and the epilogue. Strides are in
-// bytes. A is read in whole vectors. For each vector of A's channels, B holds the weights of every
-// product in turn; with Dot::s16 those are two vectors, in the order of `interleave_words`.
+// bytes. A is read for whole vectors of sums. For each such load, B holds the weights of every
+// product in turn: one vector, or with Dot::s16 two, in the order of `interleave_words`.
 struct DepthwiseConf {
   IsaFeatures isa = 0;
   Dot dot = Dot::f32;

@@ -1,0 +1,51 @@
+"""With AVX-512 and VNNI, depthwise multiplies columns of bytes."""
+
+import numpy as np
+import pytest
+
+import pyonednn as dnn
+from support import convolutions
+from support.engines import engine_for
+from support.tensors import random_values
+
+ZERO_POINT = dnn.PrimitiveAttr(zero_points={"src": 0})
+
+
+def request(channels=32, kernel=(3, 3), src="u8", multiplier=1, layout="axb", **others):
+    return {
+        "src": dnn.MemoryDesc((1, channels, *[4] * (len(kernel) - 1), 17), src, layout),
+        "weights": dnn.MemoryDesc((channels, multiplier, 1, *kernel), "s8", "any"),
+        "dst": "s32",
+        "padding_l": [taps // 2 for taps in kernel],
+    } | others
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        request(),
+        request(37, src="s8", strides=2, attr=ZERO_POINT),
+        request(5, (5, 4), multiplier=3, dilates=(0, 1), attr=ZERO_POINT),
+        request(18, (2, 3, 3), src="s8", layout="abx"),
+        request(18, (7, 2), layout="aBx8b"),
+    ],
+)
+def test_bytes_are_exact_and_unpack(given):
+    engine = engine_for("avx512_core_vnni")
+    weights = random_values(np.random.default_rng(0), given["weights"].dims, "s8")
+    pd = convolutions.check_exact(given, engine, "depthwise", weights=weights)
+    assert "16x4 s8" in str(pd.weights_desc)
+    np.testing.assert_array_equal(dnn.reorder(weights, pd.weights_desc).numpy(), weights)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        request(kernel=(1, 9)),
+        request(attr=dnn.PrimitiveAttr(zero_points={"src": 2})),
+        request(weights=dnn.MemoryDesc((32, 1, 1, 3, 3), "u8", "any")),
+    ],
+)
+def test_the_rest_takes_words(given):
+    pd = convolutions.check_exact(given, engine_for("avx512_core_vnni"), "depthwise")
+    assert "16x2 s16" in str(pd.weights_desc)
