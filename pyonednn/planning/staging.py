@@ -23,7 +23,8 @@ def staged(
     """Gives the block row-major stand-ins for the views that are not `usable`."""
 
     def stand_in(view: View, dims: Sequence[int]) -> tuple[View, list[int]]:
-        own = [dim if stride else 1 for dim, stride in zip(dims, view.strides, strict=True)]
+        # An axis without a stride has one element, or none.
+        own = [d if stride else min(d, 1) for d, stride in zip(dims, view.strides, strict=True)]
         plain = View.scratch(s, "staged", view.dtype, own)
         s.note("a tensor with unusual blocks is reordered whole, through scratch of its own size")
         return plain, own

@@ -196,3 +196,12 @@ def test_a_cpu_that_reports_no_caches_gets_sane_blocks(shape):
     checked(layer(shape), engine)
     plan = dnn.ConvolutionForward.PrimitiveDesc(**layer(shape), engine=engine).explain()
     assert "2 of 2 threads" in plan
+
+
+@pytest.mark.parametrize("dims", [(0, 7, 5), (7, 0, 5), (7, 5, 0)])
+def test_an_empty_tensor_with_unusual_blocks_is_not_read(dims):
+    a, b = (dnn.MemoryDesc(dims, "f32", tag) for tag in ("ABx3a2b", "ABx2a3b"))
+    engine = engine_for("avx2", emulate=True)
+    pd = dnn.Binary.PrimitiveDesc(src0=a, src1=b, dst=a, algorithm="add", engine=engine)
+    assert pd.impl_info == "binary:avx2"
+    assert dnn.Binary(pd).execute(src0=dnn.Memory(a), src1=dnn.Memory(b)).desc == a

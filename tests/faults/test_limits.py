@@ -284,16 +284,18 @@ def test_terms_of_an_address_may_pass_64_bits():
 @settings(max_examples=EXAMPLES // 20)
 @given(data=st.data())
 def test_an_empty_tensor_is_taken_or_refused(kind, data):
-    """Only a sum over nothing leaves anything to write, and it is 0."""
+    """Only a sum over nothing leaves anything to write, and it is 0. No kernel may stray."""
     make, requests = primitives.SMALL[kind]
-    request = data.draw(requests) | {"attr": None}
+    request = data.draw(requests) | {"engine": engine_for("avx2", emulate=True)}
+    if data.draw(st.booleans()):  # Most post-ops' operands no longer fit.
+        request["attr"] = None
     descs = {name: d for name, d in request.items() if isinstance(d, dnn.MemoryDesc)}
     for emptied in {dim for d in descs.values() for dim in d.dims}:
         empty = {
             name: d.like([dim * (dim != emptied) for dim in d.dims]) for name, d in descs.items()
         }
         try:
-            pd = make.PrimitiveDesc(**request | empty | ({"bias": None} if "bias" in descs else {}))
+            pd = make.PrimitiveDesc(**request | empty)
         except dnn.Error:
             continue
         arguments = primitives.arguments_for(pd)
