@@ -10,6 +10,7 @@ and u8 weights are shifted by 128 along with their zero points. AMX takes either
 
 from typing import NamedTuple
 
+from pyonednn._native import MOST_STAGGERED_STEPS
 from pyonednn.attributes import PrimitiveAttr
 from pyonednn.convolution import setup
 from pyonednn.convolution.panels import Panels
@@ -48,7 +49,12 @@ def choose_panels(isa: Isa, problem: ConvolutionProblem, attr: PrimitiveAttr) ->
     may_stagger = allows_bytes and dtype == "s16" and (sums_source or problem.weights.dtype == "s8")
     is_packed_once = problem.weights.is_any or problem.weights.packed is not None
     fills_lanes = problem.inputs % 4 == 0 or problem.inputs >= _MANY_INPUTS
-    if may_stagger and is_packed_once and fills_lanes:
+    if (
+        may_stagger
+        and is_packed_once
+        and fills_lanes
+        and problem.inputs <= 4 * MOST_STAGGERED_STEPS
+    ):
         return StaggeredOrWidePanels(dtype, *shape, sums_source=sums_source)
 
     last = problem.axes[-1]

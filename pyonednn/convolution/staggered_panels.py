@@ -15,7 +15,7 @@ from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution.panels import Panels
 from pyonednn.integers import round_up
 from pyonednn.isa import Isa
-from pyonednn.parsing import S32_MAX
+from pyonednn.parsing import S32_MAX, S32_MIN
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.view import View
@@ -75,7 +75,9 @@ class StaggeredPanels(Panels):
             run = packed + index * self.run_bytes
             added = s.read(run + self._run.added_offset, 0, self._run.capacity - self.steps)
             with s.loop(self.steps + added) as step:
-                start = s.read(run + self._run.list_offset + 4 * step, 0, channels - 4)
+                # A uint16: the top half of the int32 that ends with it.
+                both = s.read(run + self._run.list_offset + 2 * step - 2, S32_MIN, S32_MAX)
+                start = s.min(s.divmod(s.clamp(both, divisor=2**16), 2**16)[1], channels - 4)
                 total = View(joined.address + index * run_bytes + start, "s8", (channels, 1))
                 weights = View(run + step * self.step_bytes, "s8", (4, 1))
                 adding = Epilogue(total, (Accumulate(weights),))

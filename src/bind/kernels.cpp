@@ -31,6 +31,7 @@ void bind_kernels(nanobind::module_& module) {
   module.attr("EPILOGUE_REGISTERS") = epilogue_registers;
   module.attr("GEMM_UNROLL") = gemm_unroll;
   module.attr("STAGGERED_PANELS") = staggered_panels;
+  module.attr("MOST_STAGGERED_STEPS") = StaggeredRun::most_steps;
 
   bind_kernel<AmxGemmConf>(module, "AmxGemmConf");
   bind_kernel<DepthwiseConf>(module, "DepthwiseConf");

@@ -65,19 +65,20 @@ class GemmGenerator {
   void staggered_tap(const Tile& tile, const Gpr& a, const Gpr& b) {
     require(tile.vectors <= staggered_panels, "a tile's panels share their offsets");
     const StaggeredRun layout{conf_.steps, conf_.b_step};
+    constexpr int entry = sizeof(StaggeredRun::Offset);
     const auto list = e_.gpr();
     const auto added = e_.gpr();
     e_.lea(list, e_.ptr[b + layout.list_offset()]);
     e_.mov(added.cvt32(), e_.dword[b + layout.added_offset()]);
     const auto listed_step = [&](int i) {
       const auto offset = e_.gpr();
-      e_.mov(offset.cvt32(), e_.dword[list + i * sizeof(int32_t)]);
+      e_.movzx(offset.cvt32(), e_.word[list + i * entry]);
       step(tile, a + offset, b + i * conf_.b_step);
     };
-    const int next = all_steps(list, sizeof(int32_t), b, listed_step);
+    const int next = all_steps(list, entry, b, listed_step);
     e_.repeat(added, [&] {
       listed_step(next);
-      e_.add(list, sizeof(int32_t));
+      e_.add(list, entry);
       e_.add(b, conf_.b_step);
     });
   }

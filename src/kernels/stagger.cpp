@@ -25,6 +25,7 @@ class StaggerGenerator {
         down_(e_.vec()),
         up_(e_.vec()) {
     require(layout_.step_bytes % e_.vector_bytes() == 0, "a step is whole vectors");
+    require(layout_.steps <= StaggeredRun::most_steps, "every offset fits the list");
     for (int panel = 0; panel < conf.panels; ++panel) {
       for (int offset = 0; offset < layout_.step_bytes; offset += e_.vector_bytes()) {
         parts_.push_back({panel * conf.panel_bytes + offset, e_.vec()});
@@ -72,13 +73,14 @@ class StaggerGenerator {
     e_.cmp(unfinished, start_);
     e_.cmovl(start_, unfinished);
     load_step();
-    write_to_each_panel(run_ + count * 4 + layout_.list_offset(), start_);
+    write_to_each_panel(run_ + count * sizeof(StaggeredRun::Offset) + layout_.list_offset(),
+                        start_.cvt16());
     take_step(unfinished);
     e_.inc(count);
     e_.cmp(unfinished, channels);
     e_.jl(again);
     e_.sub(count, layout_.steps);
-    write_to_each_panel(run_ + layout_.added_offset(), count);
+    write_to_each_panel(run_ + layout_.added_offset(), count.cvt32());
   }
 
   // The four channels from `start_` on, or from one earlier if that parts an unsafe first pair.
@@ -157,9 +159,9 @@ class StaggerGenerator {
     e_.store(at, rest);
   }
 
-  void write_to_each_panel(const Location& at, const Gpr& value) {
+  void write_to_each_panel(const Location& at, const Xbyak::Reg& value) {
     for (int panel = 0; panel < conf_.panels; ++panel) {
-      e_.mov(e_.dword[at + panel * conf_.panel_bytes], value.cvt32());
+      e_.mov(e_.ptr[at + panel * conf_.panel_bytes], value);
     }
   }
 

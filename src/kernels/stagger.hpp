@@ -11,6 +11,8 @@
 //   step 2                  (h i|j k)
 #pragma once
 
+#include <limits>
+
 #include "base/reflection.hpp"
 #include "jit/assembler.hpp"
 
@@ -18,8 +20,11 @@ namespace pyonednn {
 
 // The room for a run that had `steps` vectors of weights:
 //
-//   [capacity vectors] [int32 steps added] [int32 offset in A of each step] [up to a whole vector]
+//   [capacity vectors] [int32 steps added] [uint16 offset in A of each step] [up to a whole vector]
 struct StaggeredRun {
+  using Offset = uint16_t;
+  static constexpr int most_steps = (std::numeric_limits<Offset>::max() + 1) / 4;
+
   int steps = 0;
   int step_bytes = 0;
   PYONEDNN_FIELDS(steps, step_bytes);
@@ -29,7 +34,8 @@ struct StaggeredRun {
   int added_offset() const { return capacity() * step_bytes; }
   int list_offset() const { return added_offset() + 4; }
   int bytes() const {
-    return (list_offset() + 4 * capacity() + step_bytes - 1) / step_bytes * step_bytes;
+    const int end = list_offset() + capacity() * static_cast<int>(sizeof(Offset));
+    return (end + step_bytes - 1) / step_bytes * step_bytes;
   }
 };
 

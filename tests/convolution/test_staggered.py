@@ -79,3 +79,12 @@ def test_packing_again_replaces_the_form():
     for values in (random_values, bell_shaped, random_values):
         weights = values(rng, plain.dims, "s8")
         np.testing.assert_array_equal(pack.execute(src=weights, dst=packed).numpy(), weights)
+
+
+@pytest.mark.parametrize(("inputs", "is_staggered"), [(2**16, True), (2**16 + 1, False)])
+def test_offsets_reach_the_end_of_the_longest_run(inputs, is_staggered):
+    weights = bell_shaped(np.random.default_rng(0), (2, inputs, 1, 1), "s8")
+    given = request(inputs=inputs, outputs=2)
+    pd = convolutions.check_exact(given, engine_for("sse41"), "direct", weights=weights)
+    assert ("staggered" in str(pd.weights_desc)) is is_staggered
+    np.testing.assert_array_equal(dnn.reorder(weights, pd.weights_desc).numpy(), weights)
