@@ -83,9 +83,9 @@ class GemmGenerator {
     });
   }
 
-  // Emits a tap's steps. Each is counted from where `b` and `other` then point, as is the result:
-  // the number that one more would have.
-  int all_steps(const Gpr& other, int other_step, const Gpr& b,
+  // `emit(i)` makes the step that lies i beyond `b` and `cursor`, both of which the loop moves.
+  // Returns the i of a step that would follow the last.
+  int all_steps(const Gpr& cursor, int cursor_step, const Gpr& b,
                 const std::function<void(int)>& emit) {
     const auto steps = [&](int first, int count) {
       for (int i = 0; i < count; ++i) {
@@ -104,7 +104,7 @@ class GemmGenerator {
     steps(0, odd);
     e_.repeat(looped, [&] {
       steps(odd, gemm_unroll);
-      e_.add(other, gemm_unroll * other_step);
+      e_.add(cursor, gemm_unroll * cursor_step);
       e_.add(b, gemm_unroll * conf_.b_step);
     });
     return odd;
