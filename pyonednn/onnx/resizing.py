@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -66,14 +67,17 @@ class _Parts:
         return x
 
     def _blend(self, x: ValueId, axis: int, taps: Taps) -> ValueId:
-        """The weights add up to 1. Each further tap then fuses to one pass, with f32 operands."""
-        y = first = self._apply("Pick", x, indices=taps.indices[0], axis=axis)
-        for indices, weights in zip(taps.indices[1:], taps.weights[1:], strict=True):
-            step = self._apply("Pick", x, indices=indices, axis=axis)
-            step = self._apply("Binary", step, first, algorithm="sub")
-            step = self._apply("Binary", step, self._along(axis, weights), algorithm="mul")
-            y = self._apply("Binary", step, y, algorithm="add")
-        return y
+        """Each tap's product and sum fuse to one pass."""
+        picks = (self._apply("Pick", x, indices=indices, axis=axis) for indices in taps.indices)
+        if len(taps.indices) == 1:
+            return next(picks)
+        terms = (
+            self._apply("Binary", pick, self._along(axis, weights), algorithm="mul")
+            for pick, weights in zip(picks, taps.weights, strict=True)
+        )
+        return reduce(
+            lambda total, term: self._apply("Binary", term, total, algorithm="add"), terms
+        )
 
     def _along(self, axis: int, values: Any) -> Any:
         return values.reshape(-1, *[1] * (len(self._shape) - axis - 1))

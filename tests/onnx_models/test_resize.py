@@ -68,6 +68,16 @@ def test_repeating_pixels_is_one_copy_of_the_bytes():
     ]
 
 
+@pytest.mark.parametrize(
+    ("mode", "x", "at", "expected"),
+    [("cubic", [1e9, 1, 2, 3], 2, 1), ("linear", [-np.inf, -np.inf, 1, 2], 1, -np.inf)],
+)
+def test_each_tap_counts_only_by_its_weight(mode, x, at, expected):
+    n = Net((4,))
+    y = n.Resize(n.x, "", [2.0], mode=mode, coordinate_transformation_mode="asymmetric")
+    assert dnn.onnx.Session(n.model(y)).run(None, {"x": x})[0][at] == expected
+
+
 def test_interpolated_bytes_are_rounded():
     n = Net((1, 1, 1, 2), np.uint8)
     how = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
