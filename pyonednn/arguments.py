@@ -230,6 +230,8 @@ class UserScratchpad(_Passed):
         if value is None or isinstance(value, np.ndarray):
             return value
         if isinstance(value, Memory):
+            if value.desc.packed is not None:  # Kernels take counts and offsets from those bytes.
+                raise invalid(self.label, value, "a buffer that holds no packed weights")
             return value._buffer
         if hasattr(value, "__dlpack__"):
             return as_array(value, self.label)

@@ -33,5 +33,7 @@ def execute(options: argparse.Namespace, engine: Engine) -> int:
         "In use": in_use or fallback,
         "Threads": f"{engine.threads}; usable cores: {usable_cores()}",
     }
+    if in_use is Isa.avx512_core_amx and (amx_denial := engine._request_amx()):
+        lines["In use"] = f"{in_use}, but without its tiles: {amx_denial}"
     print(*(f"{title:9}{text}" for title, text in lines.items()), sep="\n")
     return 0

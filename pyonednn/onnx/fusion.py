@@ -30,6 +30,7 @@ from pyonednn.post_ops import MAX_POST_OPS, Eltwise
 
 _GATED = {"logistic": "swish", "hardsigmoid": "hardswish"}
 # Each step with a constant operand, as a factor and a shift.
+_MODERATE = 2.0**40
 _AFFINE: dict[str, Callable[[Array], tuple[Any, Any]]] = {
     "add": lambda c: (1, c),
     "sub": lambda c: (1, -c),
@@ -195,6 +196,12 @@ def _can_sum(graph: Graph, node: Node, step: Combine) -> bool:
     return step.algorithm == "add" and is_int8_product and fits and not _has_sum(node)
 
 
+def _is_moderate(factors: Array) -> bool:
+    """Whether a scale can take them on, far from where f32 overflows or loses digits."""
+    magnitudes = np.abs(factors[factors != 0])
+    return bool(((1 / _MODERATE < magnitudes) & (magnitudes < _MODERATE)).all())
+
+
 def _with_affine_folded(graph: Graph, node: Node) -> Node:
     """Folds a batch normalization, or its like, into a convolution's scales and bias.
 
@@ -217,11 +224,12 @@ def _with_affine_folded(graph: Graph, node: Node) -> Node:
         values = graph.constants.get(step.operand)
         if values is None or np.broadcast_shapes(values.shape, per_channel) != per_channel:
             break
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             factor, shift = _AFFINE[step.algorithm](values.reshape(-1).astype(float))
-        if not (np.abs(factor + shift) < 2**20).all():  # Scales must stay finite.
+            new_factors, new_bias = factors * factor, bias * factor + shift
+        if not (_is_moderate(new_factors) and (np.abs(new_bias) < _MODERATE).all()):
             break
-        factors, bias = factors * factor, bias * factor + shift
+        factors, bias = new_factors, new_bias
         folded += 1
     if not folded:
         return node

@@ -80,6 +80,14 @@ def test_either_form_unpacks_to_the_plain_weights(isa, values):
     np.testing.assert_array_equal(dnn.reorder(weights, pd.weights_desc).numpy(), weights)
 
 
+def test_packed_weights_cannot_be_overwritten_as_a_scratchpad():
+    attr = dnn.PrimitiveAttr(scratchpad_mode="user")
+    pd = dnn.ConvolutionForward.PrimitiveDesc(**request(), attr=attr, engine=engine_for("sse41"))
+    src, weights, victim = map(dnn.Memory, (pd.src_desc, pd.weights_desc, pd.weights_desc))
+    with pytest.raises(dnn.InvalidArguments, match=r"scratchpad: .* holds no packed weights"):
+        dnn.ConvolutionForward(pd).execute(src=src, weights=weights, scratchpad=victim)
+
+
 def test_packing_again_replaces_the_form():
     pd = dnn.ConvolutionForward.PrimitiveDesc(**request(), engine=engine_for("sse41"))
     plain = dnn.MemoryDesc(pd.weights_desc.dims, "s8")

@@ -36,10 +36,12 @@ def filled(request, **values):
 
 
 @every_isa
-def test_pairs_of_products_do_not_saturate_at_16_bits(isa):
-    src, weights = np.uint8([250, 240, 9]), np.int8([-100, -90, 3])
-    given = {"src": src.reshape(1, 3, 1, 1), "weights": weights.reshape(1, 3, 1, 1)}
-    assert checked(layer("mb1ic3oc1ih1kh1"), engine_for(isa), **given).item() == -46573
+@pytest.mark.parametrize("inputs", [3, 32])  # Without VNNI, as words and as bytes.
+def test_pairs_of_products_do_not_saturate_at_16_bits(isa, inputs):
+    src, weights = (np.zeros((1, inputs, 1, 1), dtype) for dtype in (np.uint8, np.int8))
+    src.flat[:3], weights.flat[:3] = [250, 240, 9], [-100, -90, 3]
+    got = checked(layer(f"mb1ic{inputs}oc1ih1kh1"), engine_for(isa), src=src, weights=weights)
+    assert got.item() == -46573
 
 
 @every_isa

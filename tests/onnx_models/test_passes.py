@@ -85,6 +85,22 @@ def test_any_arithmetic_with_channel_constants_folds_into_the_convolution():
     check(n.model(n.Div(n.conv(n.x, 8, 8), 0.0)))
 
 
+@pytest.mark.parametrize(("size", "divisors"), [(1e-20, [1e-6] * 7), (1e36, [1e30] * 2)])
+def test_folding_takes_no_scale_out_of_range(size, divisors):
+    n = Net((1, 1, 1, 1))
+    y = n.Conv(n.x, np.ones((1, 1, 1, 1)))
+    for divisor in divisors:
+        y = n.Div(y, divisor)
+    check(n.model(y), np.full((1, 1, 1, 1), size, np.float32), atol=0)
+
+
+def test_a_range_of_integers_is_counted_exactly():
+    n = Net((1,), np.int64)
+    y = n.Add(n.Range(*np.int64([0, 2**60 + 1, 2**59])), n.x)
+    (got,) = dnn.onnx.Session(n.model(y, dtype=np.int64)).run(None, {"x": [0]})
+    assert got.tolist() == [0, 2**59, 2**60]
+
+
 def test_a_chain_longer_than_a_primitive_takes_is_split():
     n = Net(X.shape)
     y = n.x

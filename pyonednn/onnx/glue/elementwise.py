@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.integers import ceil_div
 from pyonednn.onnx.glue.checks import check_alike
 from pyonednn.onnx.graph import F32, U8, Array
 from pyonednn.onnx.messages import element_type
@@ -30,7 +31,8 @@ def _divide(a: Array, b: Array) -> Any:
 
 
 def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Any:
-    count = math.ceil((limit.item() - start.item()) / delta.item())
+    span, step = limit.item() - start.item(), delta.item()
+    count = ceil_div(span, step) if isinstance(step, int) else math.ceil(span / step)
     return (start.item() + np.arange(count) * delta.item()).astype(start.dtype)
 
 
