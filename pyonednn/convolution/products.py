@@ -82,9 +82,9 @@ class Products:
         return is_possible and saved_cycles >= 2 * self.gemm.call_cycles
 
     def _steps_at_a_time(self) -> int:
-        """Of a reduction that is one plain run; any other stays whole."""
+        """Of a reduction that is one run with its steps in order; any other stays whole."""
         panels, tile = self.panels, self.gemm.tile
-        if panels.runs > 1 or panels.run_bytes != panels.steps * panels.step_bytes:
+        if panels.runs > 1 or panels.dot == "safe_u8s8":
             return panels.steps
         most = self.engine.cpu.l2 // 4 // (4 * tile.channels)
         return even_size(panels.steps, most, panels.tile_steps or 1)

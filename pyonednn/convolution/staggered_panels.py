@@ -13,7 +13,7 @@ from typing import TypeVar
 from pyonednn._native import STAGGERED_PANELS, StaggerConf, StaggeredRun
 from pyonednn.buffers import CACHE_LINE
 from pyonednn.convolution.panels import Panels
-from pyonednn.integers import round_up
+from pyonednn.integers import ceil_div, round_up
 from pyonednn.isa import Isa
 from pyonednn.parsing import S32_MAX, S32_MIN
 from pyonednn.planning import elementwise
@@ -27,20 +27,29 @@ _Form = TypeVar("_Form", bound=Panels)
 
 
 @dataclass(frozen=True)
-class StaggeredPanels(Panels):
-    """Panels of s8 whose every run has room for more steps, and a list of their offsets."""
+class _RoomyPanels(Panels):
+    """Every run has room for more steps of s8, or for its s16, and then a list of offsets.
 
-    @property
-    def dot(self) -> str:
-        return "safe_u8s8"
+    Neither form puts weights where the lists are. So the GEMM, which trusts them, stays in bounds
+    even if it runs while other weights are being packed.
+    """
 
     @cached_property
     def _run(self) -> StaggeredRun:
-        return StaggeredRun(self.steps, self.step_bytes)
+        return StaggeredRun(ceil_div(self.inputs, 4), self.step_bytes)
 
     @cached_property
     def run_bytes(self) -> int:
         return self._run.nbytes
+
+
+@dataclass(frozen=True)
+class StaggeredPanels(_RoomyPanels):
+    """Of s8, with each step's offset in the list."""
+
+    @property
+    def dot(self) -> str:
+        return "safe_u8s8"
 
     @property
     def all_runs(self) -> int:
@@ -87,7 +96,7 @@ class StaggeredPanels(Panels):
 
 @dataclass(frozen=True)
 class StaggeredOrWidePanels(Panels):
-    """Either `StaggeredPanels` or these panels of s16. The last cache line says which."""
+    """Either `StaggeredPanels` or panels of s16. The last cache line says which."""
 
     def _form(self, kind: type[_Form], dtype: str) -> _Form:
         shape = (self.lanes, self.groups, self.outputs, self.inputs, self.kernel)
@@ -95,7 +104,7 @@ class StaggeredOrWidePanels(Panels):
 
     @cached_property
     def _wide(self) -> Panels:
-        return self._form(Panels, "s16")
+        return self._form(_RoomyPanels, "s16")
 
     @cached_property
     def _staggered(self) -> StaggeredPanels:
@@ -103,7 +112,7 @@ class StaggeredOrWidePanels(Panels):
 
     @cached_property
     def size(self) -> int:
-        return round_up(max(self._wide.size, self._staggered.size), CACHE_LINE) + CACHE_LINE
+        return round_up(self._staggered.size, CACHE_LINE) + CACHE_LINE
 
     def __str__(self) -> str:
         return f"{self._wide}, or of staggered s8"

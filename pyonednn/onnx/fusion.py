@@ -199,7 +199,7 @@ def _can_sum(graph: Graph, node: Node, step: Combine) -> bool:
 def _is_moderate(factors: Array) -> bool:
     """Whether a scale can take them on, far from where f32 overflows or loses digits."""
     magnitudes = np.abs(factors[factors != 0])
-    return bool(((1 / _MODERATE < magnitudes) & (magnitudes < _MODERATE)).all())
+    return bool(((magnitudes > 1 / _MODERATE) & (magnitudes < _MODERATE)).all())
 
 
 def _with_affine_folded(graph: Graph, node: Node) -> Node:

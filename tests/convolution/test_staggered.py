@@ -88,6 +88,17 @@ def test_packed_weights_cannot_be_overwritten_as_a_scratchpad():
         dnn.ConvolutionForward(pd).execute(src=src, weights=weights, scratchpad=victim)
 
 
+@pytest.mark.parametrize("inputs", [4, 35, 96])
+def test_a_call_that_sees_the_form_change_stays_inside_its_buffers(inputs):
+    engine = engine_for("avx2", emulate=True)
+    pd = dnn.ConvolutionForward.PrimitiveDesc(**request(inputs=inputs), engine=engine)
+    packed = dnn.reorder(np.full(pd.weights_desc.dims, 127, np.int8), pd.weights_desc)
+    margin = packed._buffer[-64:].view(np.int32)
+    assert margin[0] <= 0, "packing chose s16"
+    margin[0] = 1  # As a call finds it that began before the packing.
+    assert not dnn.ConvolutionForward(pd).execute(src=dnn.Memory(pd.src_desc), weights=packed).any()
+
+
 def test_packing_again_replaces_the_form():
     pd = dnn.ConvolutionForward.PrimitiveDesc(**request(), engine=engine_for("sse41"))
     plain = dnn.MemoryDesc(pd.weights_desc.dims, "s8")
