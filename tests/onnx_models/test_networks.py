@@ -21,7 +21,8 @@ from support.onnx_models import (
     steps,
 )
 
-IMAGES = images(8, 3, 16, 16)
+# The quantizer sees them all. With few, a ratio of errors would move with the CPU's f32 rounding.
+IMAGES = images(48, 3, 16, 16)
 CLASSES = 40
 HALVING = {"kernel_shape": [3, 3], "strides": [2, 2]}
 
