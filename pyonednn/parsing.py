@@ -39,6 +39,8 @@ class Choice(StrEnum):
 
 def parse_choice(name: str, value: object, choices: type[_Member]) -> _Member:
     """The member of `choices` that `value` spells."""
+    if isinstance(value, choices):
+        return value
     if isinstance(value, str):
         try:
             return choices(value)
@@ -66,12 +68,10 @@ def is_sequence(value: object) -> bool:
 
 def parse_ints(name: str, values: Any, low: int, high: int) -> tuple[int, ...]:
     """A sequence of integers in [low, high], whose length the caller has checked."""
-    return tuple(
-        [
-            v if type(v) is int and low <= v <= high else parse_int(f"{name}[{i}]", v, low, high)
-            for i, v in enumerate(values)
-        ]
-    )
+    for value in values:
+        if type(value) is not int or not low <= value <= high:
+            return tuple([parse_int(f"{name}[{i}]", v, low, high) for i, v in enumerate(values)])
+    return tuple(values)
 
 
 def parse_f32(name: str, value: object, *, finite: bool = True) -> float:

@@ -34,12 +34,14 @@ from pyonednn.schedule import ScheduleBuilder, Word
 
 _LONGEST_PIXEL_STRIDE = 1 << 24  # A tile's pixels are reached through 32-bit displacements.
 _EPILOGUE_CYCLES = 3
+_STAGGERED_RUN_CYCLES = 1.5  # For its list, and for the loop over its added steps.
 _COPIED_BYTES = 12  # In a cycle, into a band.
 
 
 def _vector_cycles(panels: Panels, tile: GemmTile) -> float:
     """For one vector of outputs."""
-    return panels.runs * panels.steps * tile.cycles + _EPILOGUE_CYCLES
+    setup_cycles = _STAGGERED_RUN_CYCLES if panels.dot == "safe_u8s8" else 0
+    return panels.runs * (panels.steps * tile.cycles + setup_cycles) + _EPILOGUE_CYCLES
 
 
 def _fetch_cycles(cpu: Cpu, weights: int, band: int) -> float:

@@ -88,7 +88,9 @@ class Eltwise(_Entry):
         is_clip = algorithm in (EltwiseAlgorithm.clip, EltwiseAlgorithm.clip_v2)
 
         def parse(name: str, value: float | None) -> float:
-            value = usual.get(name, 0) if value is None else value
+            if value is None and name not in usual:
+                return 0.0
+            value = usual[name] if value is None else value
             value = parse_f32(f"{algorithm}'s {name}", value, finite=not is_clip)
             return value if name in usual else 0.0
 

@@ -27,7 +27,8 @@ constexpr std::string_view name_at(std::string_view names, size_t index) {
   for (; index > 0; --index) {
     const size_t comma = names.find(',');
     if (comma == std::string_view::npos) return {};
-    names.remove_prefix(names.find_first_not_of(' ', comma + 1));
+    names.remove_prefix(comma + 1);
+    while (names.starts_with(' ')) names.remove_prefix(1);
   }
   return names.substr(0, names.find(','));
 }

@@ -30,7 +30,7 @@ using Code = std::vector<uint8_t>;
 using Source = Xbyak::Operand;
 
 // The runs of a `sweep` that takes single steps.
-constexpr std::array one_by_one{1};
+inline constexpr std::array one_by_one{1};
 
 class Assembler : public Xbyak::CodeGenerator {
  public:

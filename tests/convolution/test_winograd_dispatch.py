@@ -57,7 +57,9 @@ def test_8bit_refuses_a_zero_point_for_src():
     [
         ("avx2", 64, 64, 224, "winograd"),
         ("avx2", 512, 512, 14, "winograd"),
+        ("avx2", 512, 512, 7, "direct"),
         ("avx2", 512, 512, 2, "direct"),
+        ("avx2", 48, 192, 13, "winograd"),
         ("avx2", 3, 64, 224, "direct"),
         ("avx512_core_vnni", 64, 64, 224, "winograd"),
         ("avx512_core_vnni", 128, 128, 28, "winograd"),

@@ -27,7 +27,7 @@ _PER_VECTOR_OF_DST = 5
 
 # Bytes in a cycle.
 _FROM_L3 = 12
-_FROM_MEMORY = 6
+_FROM_MEMORY = 3.5
 _FROM_ANOTHER_CORE = 2.5
 
 _NOT_OVERLAPPED = 0.2  # Of fetching and multiplying, this much of the shorter is not hidden.
