@@ -115,9 +115,7 @@ class DepthwiseWeights(Packing):
         if self.dtype == "s8":
             dims = (self.channels, math.prod(self.kernel))
             sums = View(packed + self.sums_offset, "s32", (4, 0))
-            taps = View.dense(dense.address, "s8", dims)
-            subtract = Epilogue(sums, (Accumulate(taps, View.constant(s, "s32", -1, 2)),))
-            elementwise.apply(s, isa, dims, sums, subtract, parallel=False)
+            elementwise.subtract_each(s, isa, dims, View.dense(dense.address, "s8", dims), sums)
 
     def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
         dense = View.scratch(s, "dense_weights", self.dtype, self.plain_dims)

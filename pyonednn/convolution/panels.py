@@ -175,10 +175,8 @@ class Panels(Packing):
 
     def _sum(self, s: ScheduleBuilder, isa: Isa, packed: Word) -> None:
         dims = (self.runs, self.steps, self.depth, self.lanes)
-        minus_one = View.constant(s, "s32", -1, len(dims))
         with s.loop(self.groups * self.panels, parallel=True) as panel:
             strides = (self.run_bytes, self.step_bytes, 1, 4)
             weights = View(packed + panel * self.panel_bytes, "s8", strides)
             sums = View(packed + self.sums_offset + panel * self.step_bytes, "s32", (0, 0, 0, 4))
-            subtract = Epilogue(sums, (Accumulate(weights, minus_one),))
-            elementwise.apply(s, isa, dims, sums, subtract, parallel=False)
+            elementwise.subtract_each(s, isa, dims, weights, sums)

@@ -140,9 +140,8 @@ class StaggeredOrWidePanels(Panels):
         elementwise.clear(s, isa, rest, (self.size - staggered.size) // 4)
         allowed = min(int(staggered.all_runs * staggered.steps * _BREAK_EVEN) + 1, S32_MAX)
         elementwise.copy(s, isa, (1,), View.constant(s, "s32", allowed, 1), margin)
-        subtract = Accumulate(staggered.added_steps(packed), View.constant(s, "s32", -1, 1))
-        tally = Epilogue(margin, (subtract,))
-        elementwise.apply(s, isa, (staggered.all_runs,), margin, tally, parallel=False)
+        added = staggered.added_steps(packed)
+        elementwise.subtract_each(s, isa, (staggered.all_runs,), added, margin)
         with s.loop(1 - s.read(margin.address, 0, 1)):
             self._wide.pack(s, isa, plain, packed)
 

@@ -14,7 +14,7 @@ from pyonednn.integers import ceil_div
 from pyonednn.isa import Isa
 from pyonednn.planning import walk
 from pyonednn.planning.boxes import Box, boxes
-from pyonednn.planning.epilogue import Combine, Epilogue
+from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
 from pyonednn.planning.tiling import even_size, piece_length
 from pyonednn.planning.transpose import GRANULE, transpose
 from pyonednn.planning.view import INTEGERS_BY_SIZE, View
@@ -43,6 +43,14 @@ def clear(s: ScheduleBuilder, isa: Isa, dst: View, count: int, parallel: bool = 
     """Zeroes `count` adjacent elements."""
     row = View.dense(dst.address, dst.dtype, (count,))
     copy(s, isa, (count,), View.constant(s, "s32", 0, 1), row, parallel)
+
+
+def subtract_each(
+    s: ScheduleBuilder, isa: Isa, dims: Sequence[int], terms: View, totals: View
+) -> None:
+    """Takes every integer term from its s32 total, which broadcasts along the axes summed."""
+    negated = Accumulate(terms, View.constant(s, "s32", -1, len(dims)))
+    apply(s, isa, dims, totals, Epilogue(totals, (negated,)), parallel=False)
 
 
 def apply(
