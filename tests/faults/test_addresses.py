@@ -101,7 +101,7 @@ def test_strides_past_32_bits(kind, data, engine, seed):
     make, requests = primitives.SMALL[kind]
     request = data.draw(requests | primitives.LARGE[kind][1])
     descs = {name: desc for name, desc in request.items() if isinstance(desc, dnn.MemoryDesc)}
-    spread = {name: data.draw(spread_out(desc), name) for name, desc in descs.items()}
+    spread = {name: data.draw(spread_out(desc), label=name) for name, desc in descs.items()}
     near, far = (make.PrimitiveDesc(**request | d, engine=engine) for d in (descs, spread))
     expected = primitives.arguments_for(near, seed)
     make(near).execute(**expected)
