@@ -1,6 +1,8 @@
-"""The library's exceptions."""
+"""The library's exceptions, and how messages show what a user gave."""
 
 import reprlib
+
+LONGEST_SHOWN = 200
 
 
 class Error(Exception):
@@ -37,3 +39,14 @@ def invalid(name: str, got: object, expected: str) -> InvalidArguments:
     except ValueError:  # Python refuses to print an integer of thousands of digits.
         shown = f"a huge {type(got).__name__}"
     return InvalidArguments(f"{name}: got {shown}, expected {expected}")
+
+
+def printable(text: str | bytes) -> str:
+    """Text from a file, such as a tensor's name, as one short line that cannot steer a terminal.
+
+    Protobuf gives bytes for a string that is not UTF-8.
+    """
+    if isinstance(text, bytes):
+        text = text.decode(errors="backslashreplace")
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:LONGEST_SHOWN])
+    return shown + "..." * (len(text) > LONGEST_SHOWN)
