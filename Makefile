@@ -4,6 +4,7 @@
 # make sanitize  run the tests under ASan and UBSan, and the thread pool's under TSan
 # make bench     install oneDNN under build/ and race it; BENCH="direct --layers" picks tables
 # make format    apply the formatters
+# make lock      move requirements.lock to the newest releases; LOCK= only follows pyproject.toml
 #
 # TESTS="tests/faults -k guard" narrows fuzz and sanitize. FUZZ_EXAMPLES=2000 lengthens fuzz.
 
@@ -11,8 +12,10 @@ PYTHON ?= python3
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 ONEDNN_PREFIX ?= build/peer
 JOBS ?= $(shell nproc)
+LOCK ?= --upgrade
 
 BIN := $(CURDIR)/.venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 BUILD := build/release
 TOOLS := .venv/test.installed .venv/lint.installed
 CXX_FILES := $(sort $(shell find src -name '*.cpp' -o -name '*.hpp'))
@@ -21,7 +24,7 @@ export PATH := $(BIN):$(PATH)
 # The extension is built into ./pyonednn, which Python finds first when it runs from here.
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: demo test fuzz sanitize sanitize-address sanitize-thread bench build lint tidy format clean
+.PHONY: demo test fuzz sanitize sanitize-address sanitize-thread bench build lint tidy format lock clean
 # Two pips must not work on the venv at once. CMake and pytest take JOBS themselves.
 .NOTPARALLEL:
 
@@ -85,19 +88,28 @@ format: $(TOOLS)
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CXX_FILES)
 
+lock: | .venv/pyvenv.cfg
+	$(INSTALL) uv
+	$(call requirements,*) > .venv/all.txt && echo uv >> .venv/all.txt
+	$(BIN)/uv pip compile .venv/all.txt --quiet --universal --python-version 3.11 --no-annotate \
+	  --custom-compile-command "make lock" --output-file requirements.lock $(LOCK)
+
 clean:
 	rm -rf .venv build pyonednn/_native*
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-# What pyproject.toml needs to build and run, with one of its extras, but not pyonednn itself.
-.venv/%.installed: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -c 'import tomllib; file = tomllib.load(open("pyproject.toml", "rb")); \
-	  project = file["project"]; extra = project["optional-dependencies"]["$*"]; \
-	  print(*file["build-system"]["requires"], *project["dependencies"], *extra, sep="\n")' \
-	  > .venv/$*.txt
-	$(BIN)/pip install --quiet --requirement .venv/$*.txt cmake ninja
+# Prints what building and running need, with the extras that match $(1), but not pyonednn itself.
+requirements = $(BIN)/python -c 'import fnmatch, tomllib; \
+  file = tomllib.load(open("pyproject.toml", "rb")); project = file["project"]; \
+  extras = project["optional-dependencies"]; \
+  print("cmake", "ninja", *file["build-system"]["requires"], *project["dependencies"], \
+    *(line for name in fnmatch.filter(extras, "$(1)") for line in extras[name]), sep="\n")'
+
+.venv/%.installed: pyproject.toml requirements.lock | .venv/pyvenv.cfg
+	$(call requirements,$*) > .venv/$*.txt
+	$(INSTALL) --requirement .venv/$*.txt
 	touch $@
 
 $(ONEDNN_PREFIX)/lib/libdnnl.so:

@@ -19,6 +19,7 @@ from support.samples import SAMPLES
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
+LOCK = ROOT / "requirements.lock"
 PYTHON = "venv/bin/python"
 MAX_WHEEL_BYTES = 3_000_000
 
@@ -38,10 +39,11 @@ def run(folder, *command, status=0, **variables):
 
 
 def install(folder):
-    run(folder, sys.executable, "-m", "build", "--outdir", ".", ROOT)  # The wheel from the sdist.
+    build = (sys.executable, "-m", "build", "--dependency-constraints-txt", LOCK)
+    run(folder, *build, "--outdir", ".", ROOT)  # The wheel from the sdist.
     run(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
     pip = (sys.executable, "-m", "pip", "--python", PYTHON)
-    run(folder, *pip, "install", "--no-compile", *folder.glob("*.whl"))
+    run(folder, *pip, "install", "--no-compile", "--constraint", LOCK, *folder.glob("*.whl"))
 
 
 @pytest.fixture(scope="module")
