@@ -1,52 +1,63 @@
 """oneDNN's primitive model for Python, on kernels generated for the CPU at hand."""
 
 import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pyonednn import onnx as onnx
     from pyonednn import reference
-    from pyonednn.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
-    from pyonednn.convolution.backward_data import ConvolutionBackwardData
-    from pyonednn.convolution.backward_weights import ConvolutionBackwardWeights
-    from pyonednn.convolution.forward import ConvolutionForward
-    from pyonednn.convolution.problem import ConvolutionAlgorithm
-    from pyonednn.data_types import DataType
-    from pyonednn.engine import Engine
-    from pyonednn.errors import Error, InvalidArguments, Unimplemented
+    from pyonednn.base.errors import Error, InvalidArguments, Unimplemented
+    from pyonednn.base.isa import Isa
     from pyonednn.functional import conv, prelu
-    from pyonednn.isa import Isa
-    from pyonednn.matmul import Matmul
-    from pyonednn.memory import Memory, MemoryDesc
-    from pyonednn.pointwise.binary import Binary
-    from pyonednn.pointwise.eltwise import EltwiseForward
-    from pyonednn.pooling import PoolingAlgorithm, PoolingForward
-    from pyonednn.post_ops import BinaryAlgorithm, DepthwiseAlgorithm, EltwiseAlgorithm, PostOps
-    from pyonednn.prelus.backward import PReLUBackward
-    from pyonednn.prelus.forward import PReLUForward
-    from pyonednn.reordering import Reorder, reorder
+    from pyonednn.primitives.convolution.backward_data import ConvolutionBackwardData
+    from pyonednn.primitives.convolution.backward_weights import ConvolutionBackwardWeights
+    from pyonednn.primitives.convolution.forward import ConvolutionForward
+    from pyonednn.primitives.convolution.problem import ConvolutionAlgorithm
+    from pyonednn.primitives.matmul import Matmul
+    from pyonednn.primitives.pointwise.binary import Binary
+    from pyonednn.primitives.pointwise.eltwise import EltwiseForward
+    from pyonednn.primitives.pointwise.reorder import Reorder, reorder
+    from pyonednn.primitives.pooling import PoolingAlgorithm, PoolingForward
+    from pyonednn.primitives.prelu.backward import PReLUBackward
+    from pyonednn.primitives.prelu.forward import PReLUForward
+    from pyonednn.values.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
+    from pyonednn.values.data_types import DataType
+    from pyonednn.values.engine import Engine
+    from pyonednn.values.memory import Memory, MemoryDesc
+    from pyonednn.values.post_ops import (
+        BinaryAlgorithm,
+        DepthwiseAlgorithm,
+        EltwiseAlgorithm,
+        PostOps,
+    )
 
 # A module is imported when one of its names is first used, so a program pays only for those.
 _NAMES_BY_MODULE = {
-    "attributes": ("PrimitiveAttr", "RoundMode", "ScratchpadMode"),
-    "convolution.backward_data": ("ConvolutionBackwardData",),
-    "convolution.backward_weights": ("ConvolutionBackwardWeights",),
-    "convolution.forward": ("ConvolutionForward",),
-    "convolution.problem": ("ConvolutionAlgorithm",),
-    "data_types": ("DataType",),
-    "engine": ("Engine",),
-    "errors": ("Error", "InvalidArguments", "Unimplemented"),
+    "base.errors": ("Error", "InvalidArguments", "Unimplemented"),
+    "base.isa": ("Isa",),
     "functional": ("conv", "prelu"),
-    "isa": ("Isa",),
-    "matmul": ("Matmul",),
-    "memory": ("Memory", "MemoryDesc"),
-    "pointwise.binary": ("Binary",),
-    "pointwise.eltwise": ("EltwiseForward",),
-    "pooling": ("PoolingAlgorithm", "PoolingForward"),
-    "post_ops": ("BinaryAlgorithm", "DepthwiseAlgorithm", "EltwiseAlgorithm", "PostOps"),
-    "prelus.backward": ("PReLUBackward",),
-    "prelus.forward": ("PReLUForward",),
-    "reordering": ("Reorder", "reorder"),
+    "primitives.convolution.backward_data": ("ConvolutionBackwardData",),
+    "primitives.convolution.backward_weights": ("ConvolutionBackwardWeights",),
+    "primitives.convolution.forward": ("ConvolutionForward",),
+    "primitives.convolution.problem": ("ConvolutionAlgorithm",),
+    "primitives.matmul": ("Matmul",),
+    "primitives.pointwise.binary": ("Binary",),
+    "primitives.pointwise.eltwise": ("EltwiseForward",),
+    "primitives.pointwise.reorder": ("Reorder", "reorder"),
+    "primitives.pooling": ("PoolingAlgorithm", "PoolingForward"),
+    "primitives.prelu.backward": ("PReLUBackward",),
+    "primitives.prelu.forward": ("PReLUForward",),
+    "values.attributes": ("PrimitiveAttr", "RoundMode", "ScratchpadMode"),
+    "values.data_types": ("DataType",),
+    "values.engine": ("Engine",),
+    "values.memory": ("Memory", "MemoryDesc"),
+    "values.post_ops": ("BinaryAlgorithm", "DepthwiseAlgorithm", "EltwiseAlgorithm", "PostOps"),
+    # Only pickles name these.
+    "values.post_ops.entries": ("BinaryOp", "Depthwise", "Eltwise", "Prelu", "Sum"),
+    "values.value": ("restore",),
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
@@ -83,6 +94,52 @@ __all__ = [
     "reference",
     "reorder",
 ]
+
+# Released pickles and programs name these modules and packages. Each is given with its new path.
+_MOVED = {
+    "attributes": "values.attributes",
+    "convolution": "primitives.convolution",
+    "convolution.backward_data": "primitives.convolution.backward_data",
+    "convolution.backward_weights": "primitives.convolution.backward_weights",
+    "data_types": "values.data_types",
+    "engine": "values.engine",
+    "errors": "base.errors",
+    "isa": "base.isa",
+    "matmul": "primitives.matmul",
+    "memory": "values.memory",
+    "pointwise": "primitives.pointwise",
+    "pooling": "primitives.pooling",
+    "post_ops": "values.post_ops",
+    "prelus": "primitives.prelu",
+    "reordering": "primitives.pointwise.reorder",
+    "value": "values.value",
+}
+
+
+class _MovedModules:
+    """Imports a former path as an empty module that forwards every name."""
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if self._new_path(name) is None:
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python's usual module will do."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        moved = importlib.import_module(f"{__name__}.{self._new_path(module.__name__)}")
+        vars(module)["__getattr__"] = lambda name: getattr(moved, name)
+
+    def _new_path(self, name: str) -> str | None:
+        package, _, path = name.partition(".")
+        if package != __name__:
+            return None
+        parent, _, child = path.partition(".")
+        return _MOVED.get(path) or (f"{_MOVED[parent]}.{child}" if parent in _MOVED else None)
+
+
+sys.meta_path.append(_MovedModules())
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of ours.
 

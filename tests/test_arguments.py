@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_st
 
 import pyonednn as dnn
-from pyonednn.layouts import PackedLayout
+from pyonednn.values.memory import PackedLayout
 from toy import Kernel, Recorder, engine_with, f32, nothing, peek, toy
 
 NHWC = dnn.MemoryDesc((2, 3, 4, 5), "u8", "nhwc")

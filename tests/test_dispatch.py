@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import pyonednn as dnn
-from pyonednn import dispatch
-from pyonednn.cpu import Cpu
-from pyonednn.dispatch import Implementation, Refusal
-from pyonednn.primitive import Primitive, PrimitiveDesc
+from pyonednn.base.cpu import Cpu
+from pyonednn.execution import dispatch
+from pyonednn.execution.dispatch import Implementation, Refusal
+from pyonednn.execution.primitive import Primitive, PrimitiveDesc
 from toy import Toy, f32, init_conf, nothing, run_in_child, toy
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import pyonednn as dnn
 from pyonednn import _native
-from pyonednn.schedule import ScheduleBuilder
+from pyonednn.execution.schedule import ScheduleBuilder
 from toy import Kernel, engine_with, f32, toy
 
 EMPTY = ScheduleBuilder(1).finish().native

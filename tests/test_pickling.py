@@ -4,6 +4,7 @@ tests/pickles keeps one file for each format version, and none may ever change. 
 PICKLE_VERSION, add the new one with `PYTHONPATH=. python tests/test_pickling.py`.
 """
 
+import io
 import pickle
 from pathlib import Path
 
@@ -11,9 +12,9 @@ import numpy as np
 import pytest
 
 import pyonednn as dnn
-from pyonednn.cpu import Cpu
-from pyonednn.primitive import Primitive
-from pyonednn.value import PICKLE_VERSION
+from pyonednn.base.cpu import Cpu
+from pyonednn.execution.primitive import Primitive
+from pyonednn.values.value import PICKLE_VERSION
 from support import classifier
 from support.onnx_models import as_written, images
 from support.samples import SAMPLES
@@ -97,6 +98,20 @@ def test_everything_round_trips(protocol):
 @pytest.mark.parametrize("version", range(1, PICKLE_VERSION + 1))
 def test_the_pickles_of_every_format_version_open(version):
     check_everything(pickle.loads(golden(version).read_bytes()))
+
+
+def test_new_pickles_name_no_inner_module():
+    named = set()
+
+    class Recording(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(module)
+            return super().find_class(module, name)
+
+    everything = one_of_everything() | {"error": dnn.InvalidArguments("x")}
+    del everything["session"]
+    Recording(io.BytesIO(pickle.dumps(everything))).load()
+    assert {module for module in named if module.startswith("pyonednn")} == {"pyonednn"}
 
 
 def test_a_pickle_is_planned_for_the_cpu_that_opens_it(monkeypatch):

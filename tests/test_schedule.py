@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
-from pyonednn.schedule import Expr, ScheduleBuilder
+from pyonednn.execution.schedule import Expr, ScheduleBuilder
 from toy import ADD, Kernel, Recorder, engine_with, f32, peek, toy
 
 THREE = Kernel("three", "x y z")

@@ -13,11 +13,11 @@ import numpy as np
 
 import pyonednn as dnn
 from pyonednn import _native
-from pyonednn.arguments import Tensor, attr_arguments
-from pyonednn.cpu import Cpu
-from pyonednn.dispatch import Implementation, Plan
-from pyonednn.primitive import OptionalTensorDesc, Primitive, PrimitiveDesc, TensorDesc
-from pyonednn.schedule import ScheduleBuilder
+from pyonednn.base.cpu import Cpu
+from pyonednn.execution.arguments import Tensor, attr_arguments
+from pyonednn.execution.dispatch import Implementation, Plan
+from pyonednn.execution.primitive import OptionalTensorDesc, Primitive, PrimitiveDesc, TensorDesc
+from pyonednn.execution.schedule import ScheduleBuilder
 
 
 class Kernel:

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.benchdnn.layouts import Layout, layout_of, parse_layout, spell_layout
-from pyonednn.data_types import DataType
-from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.memory import MemoryDesc
-from pyonednn.post_ops import (
+from pyonednn.values.data_types import DataType
+from pyonednn.values.memory import MemoryDesc
+from pyonednn.values.post_ops import (
     BinaryAlgorithm,
     BinaryOp,
     Depthwise,

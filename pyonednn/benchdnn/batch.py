@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.parsing import parse_int
 from pyonednn.benchdnn.attributes import parse_number
 from pyonednn.benchdnn.case import OPTIONS, Case
 from pyonednn.benchdnn.shape import Shape
-from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.memory import MAX_DIM
-from pyonednn.parsing import parse_int
+from pyonednn.values.memory import MAX_DIM
 
 MAX_JOBS = 100_000
 MAX_NESTING = 32

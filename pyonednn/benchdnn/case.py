@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from pyonednn.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
+from pyonednn.base.errors import invalid
 from pyonednn.benchdnn import attributes
 from pyonednn.benchdnn.attributes import Entry, Quantization
 from pyonednn.benchdnn.layouts import Layout, layout_of, parse_layout, spell_layout
 from pyonednn.benchdnn.shape import Shape
-from pyonednn.data_types import DataType
-from pyonednn.errors import invalid
-from pyonednn.geometry import resolve_axes
-from pyonednn.memory import MemoryDesc
+from pyonednn.values.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
+from pyonednn.values.data_types import DataType
+from pyonednn.values.geometry import resolve_axes
+from pyonednn.values.memory import MemoryDesc
 
 # What each direction calls the source, the weights, the bias and the destination.
 _FORWARD = ("src", "weights", "bias", "dst")

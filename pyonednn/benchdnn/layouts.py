@@ -2,7 +2,7 @@
 
 import re
 
-from pyonednn.memory import MemoryDesc
+from pyonednn.values.memory import MemoryDesc
 
 Layout = str | tuple[int, ...]
 

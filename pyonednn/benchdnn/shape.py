@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.geometry import Axis, geometry_keywords
-from pyonednn.integers import truncating_div
+from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.integers import truncating_div
+from pyonednn.values.geometry import Axis, geometry_keywords
 
 _ENTRY = re.compile(r"(g|mb|ic|oc|[iokspd][dhw])([0-9]{1,10})_?")
 _KEYS = "g, mb, ic, oc, or one of i, o, k, s, p, d before an axis d, h or w"

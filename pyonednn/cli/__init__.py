@@ -6,9 +6,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from pyonednn.base.errors import Error
 from pyonednn.cli import bench, info, run
-from pyonednn.engine import Engine
-from pyonednn.errors import Error
+from pyonednn.values.engine import Engine
 
 BAD_INPUT = 2
 

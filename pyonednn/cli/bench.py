@@ -5,11 +5,11 @@ import json
 from collections import Counter
 from typing import Any
 
+from pyonednn.base.errors import InvalidArguments, Unimplemented
 from pyonednn.benchdnn.batch import Job, read_jobs
 from pyonednn.cli import timing, trial
 from pyonednn.cli.progress import progress
-from pyonednn.engine import Engine
-from pyonednn.errors import InvalidArguments, Unimplemented
+from pyonednn.values.engine import Engine
 
 SUMMARY = "time or check convolutions, stated as for oneDNN's benchdnn"
 

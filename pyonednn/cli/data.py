@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyonednn.arguments import Scales, Tensor, ZeroPoints
 from pyonednn.benchdnn.case import Case
-from pyonednn.data_types import DataType
-from pyonednn.signature import Signature
+from pyonednn.execution.arguments import Scales, Tensor, ZeroPoints
+from pyonednn.execution.signature import Signature
+from pyonednn.values.data_types import DataType
 
 Array = NDArray[Any]
 

@@ -4,9 +4,9 @@ import argparse
 import json
 
 from pyonednn import _native
-from pyonednn.cores import usable_cores
-from pyonednn.engine import Engine
-from pyonednn.isa import Isa
+from pyonednn.base.cores import usable_cores
+from pyonednn.base.isa import Isa
+from pyonednn.values.engine import Engine
 
 SUMMARY = "show the CPU, its instruction sets and the threads"
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import pyonednn as dnn
+from pyonednn.base.errors import Error, InvalidArguments
 from pyonednn.cli import tensor_files, timing
 from pyonednn.cli.data import Array
-from pyonednn.errors import Error, InvalidArguments
 
 if TYPE_CHECKING:
     from pyonednn.onnx import NodeArg, Session

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pyonednn.base.errors import InvalidArguments
 from pyonednn.cli.data import Array
-from pyonednn.errors import InvalidArguments
 
 if TYPE_CHECKING:
     from pyonednn.onnx import NodeArg

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import pyonednn as dnn
-from pyonednn.arguments import Tensor
 from pyonednn.benchdnn.case import Case
 from pyonednn.cli import data, timing
 from pyonednn.cli.data import Array
-from pyonednn.post_ops import Eltwise
-from pyonednn.primitive import Primitive
-from pyonednn.signature import Signature
+from pyonednn.execution.arguments import Tensor
+from pyonednn.execution.primitive import Primitive
+from pyonednn.execution.signature import Signature
+from pyonednn.values.post_ops import Eltwise
 
 FLOAT_TOLERANCE = 1e-5
 # winograd_8bit's mean error, over the result's mean magnitude.

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from pyonednn.engine import Engine
-from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.parsing import is_sequence, parse_int
+from pyonednn.execution.primitive import checked_engine
 from pyonednn.functional import interop
 from pyonednn.functional.conv_primitive import Convolution, Counts, Window, convolution_for
 from pyonednn.functional.forms import form_of
-from pyonednn.geometry import PerAxis, per_axis
-from pyonednn.memory import MAX_DIM, MemoryDesc
-from pyonednn.parsing import is_sequence, parse_int
-from pyonednn.post_ops import PostOps
-from pyonednn.primitive import checked_engine
-from pyonednn.reordering import reorder
+from pyonednn.primitives.pointwise.reorder import reorder
+from pyonednn.values.engine import Engine
+from pyonednn.values.geometry import PerAxis, per_axis
+from pyonednn.values.memory import MAX_DIM, MemoryDesc
+from pyonednn.values.post_ops import PostOps
 
 _NO_POST_OPS = PostOps()
 _QUANTIZED = ("src", "weights", "dst")

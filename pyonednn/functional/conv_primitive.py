@@ -4,15 +4,15 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from pyonednn.attributes import PrimitiveAttr
-from pyonednn.convolution.forward import ConvolutionForward
-from pyonednn.data_types import DataType
-from pyonednn.engine import Engine
-from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.functional.forms import CACHED_PRIMITIVES, Form, desc_of
-from pyonednn.geometry import Axis, PerAxis, geometry_keywords, per_axis
-from pyonednn.memory import MAX_DIM, MemoryDesc
-from pyonednn.post_ops import PostOps
+from pyonednn.primitives.convolution.forward import ConvolutionForward
+from pyonednn.values.attributes import PrimitiveAttr
+from pyonednn.values.data_types import DataType
+from pyonednn.values.engine import Engine
+from pyonednn.values.geometry import Axis, PerAxis, geometry_keywords, per_axis
+from pyonednn.values.memory import MAX_DIM, MemoryDesc
+from pyonednn.values.post_ops import PostOps
 
 Counts: TypeAlias = tuple[tuple[str, int], ...]
 """How many scales or zero points each tensor has."""

@@ -4,9 +4,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pyonednn.data_types import DataType
 from pyonednn.functional.interop import Array
-from pyonednn.memory import MemoryDesc
+from pyonednn.values.data_types import DataType
+from pyonednn.values.memory import MemoryDesc
 
 CACHED_PRIMITIVES = 256
 

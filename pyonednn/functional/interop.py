@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyonednn.data_types import DataType
-from pyonednn.errors import InvalidArguments
-from pyonednn.memory import as_array
+from pyonednn.base.errors import InvalidArguments
+from pyonednn.values.data_types import DataType
+from pyonednn.values.memory import as_array
 
 Array = NDArray[Any]
 

@@ -3,12 +3,12 @@
 import functools
 from typing import Any
 
-from pyonednn.engine import Engine
-from pyonednn.errors import invalid
+from pyonednn.base.errors import invalid
+from pyonednn.execution.primitive import checked_engine
 from pyonednn.functional import interop
 from pyonednn.functional.forms import CACHED_PRIMITIVES, Form, desc_of, form_of
-from pyonednn.prelus.forward import PReLUForward
-from pyonednn.primitive import checked_engine
+from pyonednn.primitives.prelu.forward import PReLUForward
+from pyonednn.values.engine import Engine
 
 
 def prelu(x: Any, w: Any, *, engine: Engine | None = None) -> Any:

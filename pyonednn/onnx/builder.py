@@ -11,10 +11,10 @@ from typing import Any, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
-from pyonednn.errors import InvalidArguments
+from pyonednn.base.errors import InvalidArguments
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import Graph, Node, Origin, ValueId
-from pyonednn.post_ops import Eltwise
+from pyonednn.values.post_ops import Eltwise
 
 Lowering: TypeAlias = Callable[..., ValueId | Sequence[ValueId]]
 Input: TypeAlias = ValueId | None

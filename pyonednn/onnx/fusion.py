@@ -26,7 +26,7 @@ from pyonednn.onnx.graph import (
     ValueId,
 )
 from pyonednn.onnx.quantization import per_tensor_dequantizer
-from pyonednn.post_ops import MAX_POST_OPS, Eltwise
+from pyonednn.values.post_ops import MAX_POST_OPS, Eltwise
 
 _GATED = {"logistic": "swish", "hardsigmoid": "hardswish"}
 # Each step with a constant operand, as a factor and a shift.

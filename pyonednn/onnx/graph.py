@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pyonednn.errors import InvalidArguments, Unimplemented
-from pyonednn.post_ops import Eltwise
+from pyonednn.base.errors import InvalidArguments, Unimplemented
+from pyonednn.values.post_ops import Eltwise
 
 if TYPE_CHECKING:
     from pyonednn.onnx.weights import Weights

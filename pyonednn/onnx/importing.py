@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pyonednn.errors import InvalidArguments, Unimplemented
+from pyonednn.base.errors import InvalidArguments, Unimplemented
 from pyonednn.onnx.builder import Builder
 from pyonednn.onnx.graph import Graph, Origin, ValueId
 from pyonednn.onnx.interface import NodeArg, Port

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pyonednn.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import (
     F32,

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyonednn.errors import InvalidArguments, Unimplemented, invalid
-from pyonednn.memory import as_array
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.onnx.graph import Array
 from pyonednn.onnx.messages import TYPES, element_type, pb
+from pyonednn.values.memory import as_array
 
 
 @dataclass

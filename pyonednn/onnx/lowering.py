@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyonednn.errors import Unimplemented, invalid
+from pyonednn.base.errors import Unimplemented, invalid
 from pyonednn.onnx.builder import Builder, Input, Lowering, check_arguments
 from pyonednn.onnx.graph import F32, ValueId
 from pyonednn.onnx.messages import element_type

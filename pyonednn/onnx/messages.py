@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pyonednn.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.onnx.graph import Array
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 
-from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.onnx.messages import DATA_FIELDS, pb
 from pyonednn.onnx.weights import Weights
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyonednn.buffers import CACHE_LINE
-from pyonednn.integers import round_up
+from pyonednn.base.buffers import CACHE_LINE
+from pyonednn.base.integers import round_up
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import Array, Combine, Graph, Node, TensorType, ValueId
 

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pyonednn import buffers
-from pyonednn.engine import Engine
+from pyonednn.base import buffers
 from pyonednn.onnx.fusion import fuse
 from pyonednn.onnx.graph import Array, Graph, ValueId
 from pyonednn.onnx.placement import place
 from pyonednn.onnx.specializing import specialize
 from pyonednn.onnx.steps import Step, make_step
+from pyonednn.values.engine import Engine
 
 
 class _Workspace(NamedTuple):

@@ -6,7 +6,7 @@ So both forms of a quantized model meet here, and the passes know only one.
 from dataclasses import replace
 from typing import Any
 
-from pyonednn.errors import InvalidArguments
+from pyonednn.base.errors import InvalidArguments
 from pyonednn.onnx.builder import Builder, Input, Lowering
 from pyonednn.onnx.graph import F32, ValueId
 from pyonednn.onnx.lowering import STANDARD

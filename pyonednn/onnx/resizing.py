@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyonednn.errors import Unimplemented
+from pyonednn.base.errors import Unimplemented
 from pyonednn.onnx.graph import F32, S8, U8, Graph, Node, Quantization, ValueId
 from pyonednn.onnx.inference import parameter
 from pyonednn.onnx.sampling import Sampling, Taps

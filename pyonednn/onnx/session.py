@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyonednn.engine import Engine
-from pyonednn.errors import InvalidArguments, invalid
+from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.execution.primitive import checked_engine
 from pyonednn.onnx import model_file
 from pyonednn.onnx.graph import Array, Graph, TensorType
 from pyonednn.onnx.importing import import_model
 from pyonednn.onnx.interface import NodeArg, Port, checked_feeds
 from pyonednn.onnx.plan import Plan
 from pyonednn.onnx.simplifying import parameter_inputs, simplify
-from pyonednn.primitive import checked_engine
-from pyonednn.value import reduce_to
+from pyonednn.values.engine import Engine
+from pyonednn.values.value import reduce_to
 
 MAX_PLANS = 8
 

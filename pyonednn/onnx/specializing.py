@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pyonednn.errors import Unimplemented
+from pyonednn.base.errors import Unimplemented
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import (
     F32,
@@ -20,7 +20,7 @@ from pyonednn.onnx.inference import output_types, parameter, stand_in
 from pyonednn.onnx.resizing import resize
 from pyonednn.onnx.simplifying import fold
 from pyonednn.onnx.windows import Window, overhang_correction
-from pyonednn.post_ops import Eltwise
+from pyonednn.values.post_ops import Eltwise
 
 
 def specialize(graph: Graph) -> None:

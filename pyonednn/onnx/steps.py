@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import pyonednn as dnn
-from pyonednn.geometry import geometry_keywords
 from pyonednn.onnx import glue
 from pyonednn.onnx.graph import (
     F32,
@@ -26,7 +25,8 @@ from pyonednn.onnx.graph import (
 )
 from pyonednn.onnx.placement import dense
 from pyonednn.onnx.weights import Arrangement
-from pyonednn.post_ops import Eltwise
+from pyonednn.values.geometry import geometry_keywords
+from pyonednn.values.post_ops import Eltwise
 
 Arrays: TypeAlias = Mapping[ValueId, Array]
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyonednn.engine import Engine
-from pyonednn.memory import Memory, MemoryDesc
 from pyonednn.onnx.graph import PRODUCTS, S8, U8, Array, Graph, Shape, TensorType, ValueId
-from pyonednn.reordering import reorder
+from pyonednn.primitives.pointwise.reorder import reorder
+from pyonednn.values.engine import Engine
+from pyonednn.values.memory import Memory, MemoryDesc
 
 
 class Arrangement(NamedTuple):

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.geometry import Axis, per_axis
-from pyonednn.integers import ceil_div
+from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.integers import ceil_div
 from pyonednn.onnx.graph import F32, Array, Shape
+from pyonednn.values.geometry import Axis, per_axis
 
 
 @dataclass(frozen=True, slots=True)

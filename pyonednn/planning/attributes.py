@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from pyonednn.attributes import PrimitiveAttr, RoundMode
-from pyonednn.isa import Isa
-from pyonednn.memory import MemoryDesc
+from pyonednn.base.isa import Isa
+from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Activate, Combine, Epilogue, Step
 from pyonednn.planning.view import View
-from pyonednn.post_ops import BinaryOp, Depthwise, Eltwise, PostOps, Sum
-from pyonednn.schedule import ScheduleBuilder
+from pyonednn.values.attributes import PrimitiveAttr, RoundMode
+from pyonednn.values.memory import MemoryDesc
+from pyonednn.values.post_ops import BinaryOp, Depthwise, Eltwise, PostOps, Sum
 
 _RELU = Activate("relu")
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyonednn._native import PadConf
-from pyonednn.geometry import Axis
-from pyonednn.isa import Isa
+from pyonednn.base.isa import Isa
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import elementwise, planar
 from pyonednn.planning.blocking import Block
 from pyonednn.planning.layer import Layer
 from pyonednn.planning.view import ELEMENT_SIZES, Frame, View, Words
-from pyonednn.schedule import ScheduleBuilder, Word
+from pyonednn.values.geometry import Axis
 
 # The pad kernel stores whole vectors, and a dot product may read a lane past its last channel.
 SLACK = 64

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from pyonednn.engine import Engine
-from pyonednn.geometry import Axis
-from pyonednn.integers import ceil_div
+from pyonednn.base.integers import ceil_div
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.tiling import even_size, piece_length
-from pyonednn.schedule import ScheduleBuilder, Word
+from pyonednn.values.engine import Engine
+from pyonednn.values.geometry import Axis
 
 CALL_CYCLES = 120
 FORK_CYCLES = 2500  # To start and join the other threads.

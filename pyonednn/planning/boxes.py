@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pyonednn.integers import ceil_div
+from pyonednn.base.integers import ceil_div
 from pyonednn.planning.view import Blocks, View
 
 # What an element costs, where moving it on its own is 1.

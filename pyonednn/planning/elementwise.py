@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from pyonednn._native import EPILOGUE_REGISTERS, ElementwiseConf
-from pyonednn.integers import ceil_div
-from pyonednn.isa import Isa
+from pyonednn.base.integers import ceil_div
+from pyonednn.base.isa import Isa
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import walk
 from pyonednn.planning.boxes import Box, boxes
 from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
@@ -19,7 +20,6 @@ from pyonednn.planning.tiling import even_size, piece_length
 from pyonednn.planning.transpose import GRANULE, transpose
 from pyonednn.planning.view import INTEGERS_BY_SIZE, View
 from pyonednn.planning.walk import CHANNEL, PIXEL, ROW, TASK_ELEMENTS, Tile
-from pyonednn.schedule import ScheduleBuilder, Word
 
 _TASKS_PER_THREAD = 4
 _USUAL_LAST_CACHE = 1 << 25

@@ -4,8 +4,8 @@ import functools
 from typing import NamedTuple
 
 from pyonednn._native import EPILOGUE_REGISTERS, STAGGERED_PANELS, TilingConf
-from pyonednn.integers import ceil_div
-from pyonednn.isa import Isa
+from pyonednn.base.integers import ceil_div
+from pyonednn.base.isa import Isa
 from pyonednn.planning.tiling import even_size, runs
 
 _MOST_PIXELS = 14

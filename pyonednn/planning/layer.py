@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from pyonednn.geometry import Axis
-from pyonednn.isa import Isa
-from pyonednn.memory import MemoryDesc
+from pyonednn.base.isa import Isa
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.staging import staged
 from pyonednn.planning.view import Frame, View
-from pyonednn.schedule import ScheduleBuilder, Word
+from pyonednn.values.geometry import Axis
+from pyonednn.values.memory import MemoryDesc
 
 
 class Layer(NamedTuple):

@@ -5,11 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from pyonednn.isa import Isa
-from pyonednn.layouts import PackedLayout
-from pyonednn.memory import Memory, MemoryDesc
+from pyonednn.base.isa import Isa
+from pyonednn.execution.arguments import Tensor
+from pyonednn.execution.primitive import run_schedule
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Word
+from pyonednn.values.engine import Engine
+from pyonednn.values.memory import Memory, MemoryDesc, PackedLayout
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -51,9 +53,12 @@ class Packing(PackedLayout):
         return 0b1, 0b11
 
     def to_numpy(self, memory: Memory) -> NDArray[Any]:
-        from pyonednn.reordering import reorder  # It stands on this module.
-
-        return reorder(memory, MemoryDesc(memory.desc.dims, memory.desc.dtype)).numpy()
+        engine, plain = Engine(), MemoryDesc(memory.desc.dims, memory.desc.dtype)
+        s = ScheduleBuilder(engine.threads)
+        self.unpack(s, engine.required_isa, s.buffer("src"), View.of(s.buffer("dst"), plain))
+        arguments = [Tensor("src", memory.desc), Tensor("dst", plain, output=True)]
+        array: NDArray[Any] = run_schedule(s.finish(), arguments, src=memory)
+        return array
 
     def provide(self, s: ScheduleBuilder, isa: Isa, weights: MemoryDesc) -> tuple[MemoryDesc, Word]:
         """The weights' resolved desc, and where a kernel finds them in this layout."""

@@ -7,12 +7,12 @@ where the planes compete for the same cache sets.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from pyonednn.isa import Isa
+from pyonednn.base.isa import Isa
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.blocking import Block, Task
 from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.transpose import transpose
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder, Word
 
 _FEWEST_CHANNELS = 8  # Gathering fewer is as quick.
 _LONGEST_STEP = 4

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from pyonednn.isa import Isa
+from pyonednn.base.isa import Isa
+from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.view import View
-from pyonednn.schedule import ScheduleBuilder
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 """Arithmetic for cutting an extent into blocks and tiles."""
 
-from pyonednn.buffers import CACHE_LINE
-from pyonednn.integers import ceil_div, round_up
-from pyonednn.schedule import ScheduleBuilder, Word
+from pyonednn.base.buffers import CACHE_LINE
+from pyonednn.base.integers import ceil_div, round_up
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 
 CLASHING_STRIDE = 2048
 """Lines that lie multiples of this apart compete for a few sets of L1."""

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from pyonednn._native import TilingConf, TransposeConf
-from pyonednn.buffers import CACHE_LINE
-from pyonednn.isa import Isa
+from pyonednn.base.buffers import CACHE_LINE
+from pyonednn.base.isa import Isa
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.tiling import CLASHING_STRIDE, runs
 from pyonednn.planning.view import INTEGERS_BY_SIZE, View
-from pyonednn.schedule import ScheduleBuilder, Word
 
 GRANULE = 64
 """Blocks are cut at multiples of this many elements, which every tile's sides divide."""

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyonednn._native import OperandConf
-from pyonednn.memory import MemoryDesc
-from pyonednn.schedule import ScheduleBuilder, Word
+from pyonednn.execution.schedule import ScheduleBuilder, Word
+from pyonednn.values.memory import MemoryDesc
 
 ELEMENT_SIZES = {"f32": 4, "s32": 4, "bf16": 2, "f16": 2, "s16": 2, "s8": 1, "u8": 1}
 INTEGERS_BY_SIZE = {1: "u8", 2: "s16", 4: "s32"}

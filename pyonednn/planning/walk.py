@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyonednn._native import TilingConf
-from pyonednn.integers import ceil_div
+from pyonednn.base.integers import ceil_div
+from pyonednn.execution.schedule import Word
 from pyonednn.planning.boxes import Box
 from pyonednn.planning.tiling import runs
 from pyonednn.planning.view import Frame, View, Words
-from pyonednn.schedule import Word
 
 ROW, PIXEL, CHANNEL = -3, -2, -1
 

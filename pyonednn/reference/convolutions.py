@@ -7,10 +7,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pyonednn.data_types import DataType
-from pyonednn.errors import invalid
-from pyonednn.geometry import PerAxis, resolve_axes
-from pyonednn.memory import MemoryDesc
+from pyonednn.base.errors import invalid
 from pyonednn.reference.output import Attributes, Output
 from pyonednn.reference.tensors import (
     Array,
@@ -23,6 +20,9 @@ from pyonednn.reference.tensors import (
     store,
 )
 from pyonednn.reference.windows import taps
+from pyonednn.values.data_types import DataType
+from pyonednn.values.geometry import PerAxis, resolve_axes
+from pyonednn.values.memory import MemoryDesc
 
 
 class _Shape:

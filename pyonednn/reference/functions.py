@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pyonednn.post_ops import BinaryAlgorithm, Eltwise
 from pyonednn.reference.tensors import Array, f32
+from pyonednn.values.post_ops import BinaryAlgorithm, Eltwise
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 

@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pyonednn.errors import invalid
+from pyonednn.base.errors import invalid
 from pyonednn.reference.output import Attributes, Output
 from pyonednn.reference.tensors import (
     Array,

@@ -19,14 +19,22 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from pyonednn.attributes import PrimitiveAttr
-from pyonednn.data_types import DataType
-from pyonednn.errors import invalid
-from pyonednn.memory import Memory, MemoryDesc
-from pyonednn.post_ops import BinaryOp, Depthwise, DepthwiseAlgorithm, Eltwise, PostOp, Prelu, Sum
+from pyonednn.base.errors import invalid
 from pyonednn.reference.functions import apply_binary, apply_eltwise, leak
 from pyonednn.reference.quantization import CHANNELS, Quantization, numbers, spread
 from pyonednn.reference.tensors import Array, f32, logical, require_dims, store
+from pyonednn.values.attributes import PrimitiveAttr
+from pyonednn.values.data_types import DataType
+from pyonednn.values.memory import Memory, MemoryDesc
+from pyonednn.values.post_ops import (
+    BinaryOp,
+    Depthwise,
+    DepthwiseAlgorithm,
+    Eltwise,
+    PostOp,
+    Prelu,
+    Sum,
+)
 
 
 class Attributes(TypedDict, total=False):

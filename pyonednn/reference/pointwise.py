@@ -8,9 +8,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pyonednn.data_types import DataType
-from pyonednn.parsing import parse_choice
-from pyonednn.post_ops import BinaryAlgorithm, Eltwise
+from pyonednn.base.parsing import parse_choice
 from pyonednn.reference.functions import apply_binary, apply_eltwise, minimum
 from pyonednn.reference.output import Attributes, Output
 from pyonednn.reference.tensors import (
@@ -22,6 +20,8 @@ from pyonednn.reference.tensors import (
     require_dims,
     store,
 )
+from pyonednn.values.data_types import DataType
+from pyonednn.values.post_ops import BinaryAlgorithm, Eltwise
 
 
 def _type(dtype: DTypeLike | None, like: Array, name: str = "dtype") -> DataType:

@@ -6,14 +6,14 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pyonednn.data_types import DataType
-from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.geometry import PerAxis, resolve_axes
-from pyonednn.memory import MemoryDesc
+from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.reference.functions import maximum
 from pyonednn.reference.output import Attributes, Output
 from pyonednn.reference.tensors import Array, f32, is_integer, logical
 from pyonednn.reference.windows import taps
+from pyonednn.values.data_types import DataType
+from pyonednn.values.geometry import PerAxis, resolve_axes
+from pyonednn.values.memory import MemoryDesc
 
 _ALGORITHMS = ("max", "avg_include_padding", "avg_exclude_padding")
 

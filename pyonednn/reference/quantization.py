@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pyonednn.attributes import PrimitiveAttr
-from pyonednn.data_types import DataType
-from pyonednn.errors import invalid
+from pyonednn.base.errors import invalid
 from pyonednn.reference.tensors import Array, Dims, f32
+from pyonednn.values.attributes import PrimitiveAttr
+from pyonednn.values.data_types import DataType
 
 CHANNELS = 0b10
 

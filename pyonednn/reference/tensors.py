@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pyonednn.attributes import RoundMode
-from pyonednn.data_types import DataType
-from pyonednn.errors import invalid
-from pyonednn.memory import Memory, as_array
-from pyonednn.parsing import S32_MIN
+from pyonednn.base.errors import invalid
+from pyonednn.base.parsing import S32_MIN
+from pyonednn.values.attributes import RoundMode
+from pyonednn.values.data_types import DataType
+from pyonednn.values.memory import Memory, as_array
 
 Array = NDArray[Any]
 Dims = tuple[int, ...]

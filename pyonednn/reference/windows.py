@@ -6,7 +6,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from pyonednn.geometry import Axis
+from pyonednn.values.geometry import Axis
 
 Region = tuple[EllipsisType | slice | int, ...]
 

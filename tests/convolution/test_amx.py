@@ -137,7 +137,7 @@ def test_permission_is_asked_only_for_a_plan_that_could_use_it(monkeypatch):
 
 REFUSED = """
 import ctypes, pyonednn as dnn
-from pyonednn.cpu import Cpu
+from pyonednn.base.cpu import Cpu
 
 stack = ctypes.create_string_buffer(8192)  # Too small for a signal frame with tiles.
 described = (ctypes.c_size_t * 3)(ctypes.addressof(stack), 0, len(stack))

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
-from pyonednn.isa import VECTOR_ISAS
+from pyonednn.base.isa import VECTOR_ISAS
 from support import convolutions, floats, strategies
 from support.engines import engine_for, on_hardware, shared_emulator
 

@@ -3,7 +3,7 @@
 import pytest
 
 import pyonednn as dnn
-from pyonednn.isa import VECTOR_ISAS
+from pyonednn.base.isa import VECTOR_ISAS
 from pyonednn.planning.gemm import choose_tile
 from support import convolutions
 from support.engines import engine_for

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pyonednn as dnn
-from pyonednn.cpu import Cpu
+from pyonednn.base.cpu import Cpu
 from support import convolutions
 from support.engines import NATIVE_ISAS, engine_for
 from support.winograd import describe

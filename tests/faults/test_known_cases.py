@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 import pyonednn as dnn
 from faults import pages, primitives
 from faults.layers import code_bytes, layer
-from pyonednn.cpu import Cpu
+from pyonednn.base.cpu import Cpu
 from support import convolutions
 from support.engines import HOST, NATIVE_ISAS, engine_for
 from support.tensors import assert_gaps_untouched, assert_same_bits

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pyonednn as dnn
 from faults import pages, primitives
 from faults.layers import code_bytes, layer
-from pyonednn.geometry import resolve_axes
+from pyonednn.values.geometry import resolve_axes
 from support import strategies
 from support.engines import NATIVE_ISAS, engine_for
 from support.tensors import assert_same_bits

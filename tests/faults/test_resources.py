@@ -4,8 +4,9 @@ import pytest
 
 import pyonednn as dnn
 from faults.layers import code_bytes, layer
-from pyonednn import _native, dispatch
-from pyonednn.cpu import Cpu
+from pyonednn import _native
+from pyonednn.base.cpu import Cpu
+from pyonednn.execution import dispatch
 from toy import run_in_child
 
 USERS = dnn.PrimitiveAttr(scratchpad_mode="user")

@@ -42,8 +42,9 @@ def test_the_import_loads_one_module():
 def test_a_convolution_loads_no_other_primitive_or_library(dtype):
     modules = imported_by(CONVOLVE.format(dtype))
     assert third_party(modules) == set()
-    assert "pyonednn.convolution.direct" in modules
-    others = ("benchdnn", "cli", "functional", "matmul", "onnx", "pooling", "prelus")
+    assert "pyonednn.primitives.convolution.direct" in modules
+    others = ["benchdnn", "cli", "functional", "onnx"]
+    others += [f"primitives.{name}" for name in ("matmul", "pooling", "prelu")]
     assert not modules & {f"pyonednn.{name}" for name in others}
 
 
@@ -59,7 +60,9 @@ def test_ml_dtypes_loads_with_the_first_bf16_array():
 
 
 def test_every_lazy_name_is_exported_and_resolves():
-    assert {*dnn._MODULES, "reference"} == set(dnn.__all__) <= set(dir(dnn))
+    pickled_only = {"restore", "BinaryOp", "Depthwise", "Eltwise", "Prelu", "Sum"}
+    assert {*dnn._MODULES, "reference"} - pickled_only == set(dnn.__all__)
+    assert set(dnn.__all__) <= set(dir(dnn))
     for name in dnn._MODULES:
         assert getattr(dnn, name).__name__ == name
     with pytest.raises(AttributeError, match="no attribute 'Convolution'"):

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import pyonednn as dnn
-from pyonednn import _native, cli, dispatch
-from pyonednn.cpu import Cpu
+from pyonednn import _native, cli
+from pyonednn.base.cpu import Cpu
+from pyonednn.execution import dispatch
 from support import classifier
 from support.onnx_models import as_written, images
 from support.samples import SAMPLES

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from pyonednn.cpu import Cpu
+from pyonednn.base.cpu import Cpu
 from support.samples import SAMPLES
 
 HERE = Path(__file__).resolve().parent

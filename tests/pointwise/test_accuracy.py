@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
-from pyonednn.post_ops import Eltwise
 from pyonednn.reference.functions import _TRANSCENDENTAL as IN_FLOAT64
+from pyonednn.values.post_ops import Eltwise
 from support import strategies
 from support.pointwise import SPECIAL_VALUES, apply_eltwise
 from support.tensors import assert_same_bits

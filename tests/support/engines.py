@@ -6,7 +6,7 @@ import functools
 import pyonednn as dnn
 from emulator import Emulator
 from pyonednn import _native
-from pyonednn.cpu import Cpu
+from pyonednn.base.cpu import Cpu
 
 HOST = Cpu.host()
 # The ISAs above these differ from them only for 16-bit floats and tiles.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pyonednn import InvalidArguments, MemoryDesc, PostOps, PrimitiveAttr
-from pyonednn.post_ops import BinaryOp, Depthwise, Eltwise, Prelu, Sum
+from pyonednn.values.post_ops import BinaryOp, Depthwise, Eltwise, Prelu, Sum
 
 DST = MemoryDesc((2, 8, 3, 5), "u8", "nhwc")
 

@@ -5,8 +5,9 @@ import pickle
 
 import pytest
 
-from pyonednn import Engine, InvalidArguments, Isa, cores
-from pyonednn.cpu import Cpu
+from pyonednn import Engine, InvalidArguments, Isa
+from pyonednn.base import cores
+from pyonednn.base.cpu import Cpu
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from pyonednn import InvalidArguments
-from pyonednn.geometry import Axis, resolve_axes
+from pyonednn.values.geometry import Axis, resolve_axes
 
 
 def test_axes():

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from pyonednn import DataType, InvalidArguments, Memory, MemoryDesc
-from pyonednn.layouts import PackedLayout
-from pyonednn.memory import as_array
+from pyonednn.values.memory import PackedLayout, as_array
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Text from a user's file reaches a terminal as text."""
 
 import pytest
-
 from pyonednn.errors import printable
 
 

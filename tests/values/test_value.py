@@ -19,7 +19,7 @@ from pyonednn import (
     post_ops,
     value,
 )
-from pyonednn.geometry import resolve_axes
+from pyonednn.values.geometry import resolve_axes
 
 DESC = MemoryDesc((2, 1, 3), "f32", "nwc")
 CHAIN = PostOps().sum(0.1, 3, "s8").eltwise("elu").binary("ge", DESC).prelu(2).depthwise("prelu")

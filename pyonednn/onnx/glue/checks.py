@@ -1,6 +1,6 @@
 """The checks of operands that several operators share."""
 
-from pyonednn.errors import invalid
+from pyonednn.base.errors import invalid
 from pyonednn.onnx.graph import Array
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from pyonednn.errors import InvalidArguments, invalid
-from pyonednn.integers import ceil_div
+from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.integers import ceil_div
 from pyonednn.onnx.glue.checks import check_alike
 from pyonednn.onnx.graph import F32, U8, Array
 from pyonednn.onnx.messages import element_type

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from pyonednn.errors import Unimplemented, invalid
-from pyonednn.integers import ceil_div
+from pyonednn.base.errors import Unimplemented, invalid
+from pyonednn.base.integers import ceil_div
 from pyonednn.onnx.glue.checks import check_alike, integers
 from pyonednn.onnx.graph import F32, Array
 

@@ -1,0 +1,1 @@
+"""What knows nothing of tensors: errors, integers, parsing, buffers and the CPU."""

@@ -1,0 +1,1 @@
+"""What all primitives share: schedules, scratch, arguments, dispatch and the base classes."""

@@ -1,0 +1,361 @@
+"""Schedules: the loop nests around kernel calls, built as data for the native executor.
+
+    s = ScheduleBuilder(engine.threads)
+    src, dst = s.buffer("src"), s.buffer("dst")
+    with s.loops(images, bands, parallel=True) as (image, band):
+        first = image * height + band * band_rows
+        rows = s.min(band_rows, height - band * band_rows)
+        s.call(conf, src=src + first * row_bytes, dst=dst + first * row_bytes, rows=rows)
+    schedule = s.finish()
+
+The body of a `with` runs once, to record what the executor repeats. Whatever is known already is
+computed at once: ints in, ints out. A variable must not be used outside the block that made it.
+"""
+
+import math
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Final, NamedTuple, Protocol, TypeAlias
+
+from pyonednn import _native
+from pyonednn.execution.scratchpad import Booking, Scratchpad
+
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+_THREAD = 0  # The variable that holds the running thread's index.
+
+MAX_CALLS = 512  # A tensor is cut in two or more on each blocked axis, and the parts multiply.
+
+
+class TooLarge(ValueError):
+    """The schedule has passed a limit. Dispatch takes this as the implementation's refusal."""
+
+    def __init__(self, limit: int, what: str) -> None:
+        super().__init__(
+            f"its schedule is past the limit of {limit} {what}; use layouts with fewer blocks"
+        )
+
+
+class Expr:
+    """`constant + sum(factor * variable)`: an int64 that is known only while the schedule runs."""
+
+    __slots__ = ("constant", "terms")
+
+    def __init__(self, constant: int, terms: Mapping[int, int]) -> None:
+        """`terms` has each variable's factor, which is never 0."""
+        self.constant: Final = constant
+        self.terms: Final = terms
+
+    def __add__(self, other: "Word") -> "Word":
+        if not isinstance(other, Expr):
+            return Expr(self.constant + operator.index(other), self.terms)
+        terms = dict(self.terms)
+        for variable, factor in other.terms.items():
+            terms[variable] = terms.get(variable, 0) + factor
+            if not terms[variable]:
+                del terms[variable]
+        constant = self.constant + other.constant
+        return Expr(constant, terms) if terms else constant
+
+    def __mul__(self, other: int) -> "Word":
+        scale = operator.index(other)
+        if scale in (0, 1):
+            return self if scale else 0
+        return Expr(self.constant * scale, {v: f * scale for v, f in self.terms.items()})
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> "Word":
+        return self * -1
+
+    def __sub__(self, other: "Word") -> "Word":
+        return self + -other
+
+    def __rsub__(self, other: int) -> "Word":
+        return -self + other
+
+    def __bool__(self) -> bool:
+        raise TypeError("an Expr has no value until the schedule runs: use ScheduleBuilder.when")
+
+
+Word: TypeAlias = Expr | int
+"""An int64 of a schedule, known already or only at run time: a count, an index or an address."""
+
+
+class Conf(Protocol):
+    """A kernel's configuration."""
+
+    def spec(self) -> _native.KernelSpec:
+        """The kernel that it stands for."""
+
+
+# src/runtime/schedule.hpp defines the nodes. The binding reads them by class and field name.
+
+
+class Loop(NamedTuple):
+    """Runs `body` for `variable` from 0 to `trips` - 1."""
+
+    variable: int
+    trips: Word
+    parallel: bool
+    body: list["Node"]
+
+
+class Let(NamedTuple):
+    """`variable = min(max(value // divisor, lo), hi)`."""
+
+    variable: int
+    value: Word
+    divisor: int
+    lo: Word
+    hi: Word
+
+
+class Read(NamedTuple):
+    """`variable = min(max(the int32 at address, lo), hi)`."""
+
+    variable: int
+    address: Word
+    lo: Word
+    hi: Word
+
+
+class Call(NamedTuple):
+    """Calls the schedule's kernel number `kernel`."""
+
+    kernel: int
+    words: list[Word]
+
+
+Node: TypeAlias = Loop | Let | Read | Call
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """A finished schedule. It names its kernels, but holds no code."""
+
+    native: _native.Schedule
+    nodes: tuple[Node, ...]
+    variables: tuple[str, ...]
+    buffers: Mapping[str, int]
+    """The variable that holds each argument's address."""
+    kernels: tuple[_native.KernelSpec, ...]
+    scratchpad: Scratchpad
+    threads: int
+    """The most that any of its loops can use."""
+    notes: tuple[str, ...]
+
+    def listing(self) -> str:
+        """The loop nest as pseudocode. Words that are 0 are left out."""
+        return "\n".join(self._lines(self.nodes))
+
+    def _lines(self, nodes: Sequence[Node]) -> Iterator[str]:
+        names, text = self.variables, self._text
+        for node in nodes:
+            match node:
+                case Loop(variable, trips, parallel, body):
+                    yield f"{'parallel ' * parallel}for {names[variable]} in range({text(trips)}):"
+                    yield from (f"  {line}" for line in self._lines(body))
+                case Let(variable, value, divisor, lo, hi):
+                    quotient = text(value) if divisor == 1 else f"({text(value)}) // {divisor}"
+                    yield f"{names[variable]} = {self._clamped(quotient, lo, hi)}"
+                case Read(variable, address, lo, hi):
+                    yield f"{names[variable]} = {self._clamped(f'int32[{text(address)}]', lo, hi)}"
+                case Call(kernel, words):
+                    spec = self.kernels[kernel]
+                    named = zip(spec.words, words, strict=True)
+                    yield f"{spec.name}({', '.join(f'{n}={text(w)}' for n, w in named if w != 0)})"
+
+    def _clamped(self, text: str, lo: Word, hi: Word) -> str:
+        if lo != _LOWEST:
+            text = f"max({text}, {self._text(lo)})"
+        return text if hi == _HIGHEST else f"min({text}, {self._text(hi)})"
+
+    def _text(self, value: Word) -> str:
+        if not isinstance(value, Expr):
+            return str(value)
+        prefixes = {1: "", -1: "-"}
+        parts = [prefixes.get(f, f"{f}*") + self.variables[v] for v, f in value.terms.items()]
+        if value.constant:
+            parts.append(str(value.constant))
+        return " + ".join(parts).replace("+ -", "- ")
+
+
+class ScheduleBuilder:
+    """Records a schedule for at most `threads` threads. Misuse raises TypeError or ValueError."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self._block: list[Node] = []
+        self._variables = ["thread"]
+        self._ended: set[int] = set()  # Variables whose block has closed.
+        self._buffers: dict[str, int] = {}
+        self._bookings: dict[int, Booking] = {}
+        self._constants: dict[int, bytes] = {}
+        self._kernels: dict[_native.KernelSpec, int] = {}
+        self._calls = 0
+        self._notes: list[str] = []
+        self._in_parallel = False
+        self._threads_used = 1
+
+    def buffer(self, name: str) -> Expr:
+        """The address of an argument, such as "src", "scales.dst" or "post_ops.0"."""
+        if name not in self._buffers:
+            self._buffers[name] = self._variable(name)
+        return Expr(0, {self._buffers[name]: 1})
+
+    def scratch(self, name: str, nbytes: int, per_thread: bool = False) -> Expr:
+        """Book an uninitialised, 64-byte aligned region, and give its address.
+
+        For a per-thread region that is the running thread's copy: thread 0's outside parallel
+        loops. Any thread may run any task, so a task cannot count on what an earlier one left.
+        """
+        if nbytes < 0:
+            raise ValueError(f"scratch region {name!r} has {nbytes} bytes")
+        repeats = sum(b.name.partition("#")[0] == name for b in self._bookings.values())
+        name = f"{name}#{repeats + 1}" if repeats else name
+        variable = self._variable(f"scratch.{name}")
+        booking = self._bookings[variable] = Booking(name, nbytes, per_thread)
+        own_copy = {_THREAD: booking.thread_stride} if booking.thread_stride else {}
+        return Expr(0, {variable: 1, **own_copy})
+
+    def constant(self, data: bytes) -> Expr:
+        """The address of a read-only, 64-byte aligned copy of `data`, which the schedule owns."""
+        variable = self._variable(f"constant{len(self._constants)}")
+        self._constants[variable] = bytes(data)
+        return Expr(0, {variable: 1})
+
+    @contextmanager
+    def loop(self, count: Word, parallel: bool = False) -> Iterator[Word]:
+        """Repeat the block for an index from 0 to `count` - 1. A parallel loop joins at its end."""
+        if parallel and self._in_parallel:
+            raise ValueError("a parallel loop cannot hold another")
+        self._in_parallel |= parallel
+        if count == 1:
+            yield 0
+        else:
+            self._check_scope(count)
+            if parallel:
+                tasks = self.threads if isinstance(count, Expr) else count
+                self._threads_used = max(self._threads_used, min(tasks, self.threads))
+            loop = Loop(self._variable(f"i{len(self._variables)}"), count, parallel, [])
+            outer, self._block = self._block, loop.body
+            yield Expr(0, {loop.variable: 1})
+            self._block = outer
+            self._ended.add(loop.variable)
+            self._ended.update(node.variable for node in loop.body if not isinstance(node, Call))
+            if isinstance(count, Expr) or count > 0:
+                outer.append(loop)
+        self._in_parallel &= not parallel
+
+    @contextmanager
+    def loops(self, *counts: int, parallel: bool = False) -> Iterator[tuple[Word, ...]]:
+        """A nest of loops, outermost first. A parallel nest is one flat loop, unravelled."""
+        if not counts:
+            yield ()
+        elif not parallel:
+            with self.loop(counts[0]) as outer, self.loops(*counts[1:]) as inner:
+                yield (outer, *inner)
+        else:
+            with self.loop(math.prod(counts), parallel=True) as flat:
+                yield self._unravel(flat, counts)
+
+    @contextmanager
+    def when(self, value: Word) -> Iterator[None]:
+        """Run the block only if `value` > 0."""
+        with self.loop(self.clamp(value, 0, 1)):
+            yield
+
+    def clamp(
+        self, value: Word, lo: Word | None = None, hi: Word | None = None, divisor: int = 1
+    ) -> Word:
+        """`min(max(value // divisor, lo), hi)`, for a positive divisor."""
+        if divisor < 1:
+            raise ValueError(f"a divisor must be positive, not {divisor}")
+        if lo is None and hi is None and divisor == 1:
+            return value
+        lo, hi = _LOWEST if lo is None else lo, _HIGHEST if hi is None else hi
+        if not (isinstance(value, Expr) or isinstance(lo, Expr) or isinstance(hi, Expr)):
+            return min(max(value // divisor, lo), hi)
+        self._check_scope(value, lo, hi)
+        return self._define(Let(self._variable(), value, divisor, lo, hi))
+
+    def min(self, a: Word, b: Word) -> Word:
+        """The smaller of two values."""
+        return self.clamp(a, hi=b)
+
+    def divmod(self, value: Word, n: int) -> tuple[Word, Word]:
+        """`value // n` and `value % n`, as in Python."""
+        quotient = self.clamp(value, divisor=n)
+        return quotient, value - quotient * n
+
+    def read(self, address: Word, lo: Word, hi: Word) -> Expr:
+        """The int32 at `address`, clamped, so that no data can send a kernel out of bounds."""
+        self._check_scope(address, lo, hi)
+        return self._define(Read(self._variable(), address, lo, hi))
+
+    def call(self, conf: Conf, /, **words: Word) -> None:
+        """Call `conf`'s kernel, with each of its argument words given by name."""
+        spec = conf.spec()
+        names = spec.words
+        if words.keys() != set(names):
+            missing, unknown = sorted(names - words.keys()), sorted(words.keys() - names)
+            raise TypeError(f"kernel {spec.name}: missing words {missing}, unknown words {unknown}")
+        self._calls += 1
+        if self._calls > MAX_CALLS:
+            raise TooLarge(MAX_CALLS, "kernel calls")
+        values = [words[name] for name in names]
+        self._check_scope(*values)
+        self._block.append(Call(self._kernels.setdefault(spec, len(self._kernels)), values))
+
+    def note(self, text: str) -> None:
+        """Add a line to `explain()`."""
+        self._notes.append(text)
+
+    def finish(self) -> Schedule:
+        """Lay out the scratchpad, and hand the nodes to the executor."""
+        scratchpad = Scratchpad.of(self._bookings.values(), self._threads_used)
+        native = _native.Schedule(
+            nodes=self._block,
+            variables=len(self._variables),
+            threads=self._threads_used,
+            regions=dict(zip(self._bookings, scratchpad.regions, strict=True)),
+            scratch_bytes=scratchpad.size,
+            constants=self._constants,
+        )
+        return Schedule(
+            native=native,
+            nodes=tuple(self._block),
+            variables=tuple(self._variables),
+            buffers=dict(self._buffers),
+            kernels=tuple(self._kernels),
+            scratchpad=scratchpad,
+            threads=self._threads_used,
+            notes=tuple(self._notes),
+        )
+
+    def _variable(self, name: str | None = None) -> int:
+        if len(self._variables) == _native.MAX_VARIABLES:
+            raise TooLarge(_native.MAX_VARIABLES, "variables")
+        self._variables.append(name or f"v{len(self._variables)}")
+        return len(self._variables) - 1
+
+    def _define(self, node: Let | Read) -> Expr:
+        self._block.append(node)
+        return Expr(0, {node.variable: 1})
+
+    def _unravel(self, flat: Word, counts: Sequence[int]) -> tuple[Word, ...]:
+        indices: list[Word] = []
+        for axis, count in enumerate(counts):
+            index: Word = 0
+            if count > 1:
+                index, flat = self.divmod(flat, math.prod(counts[axis + 1 :]) or 1)
+            indices.append(index)
+        return tuple(indices)
+
+    def _check_scope(self, *values: Word) -> None:
+        for value in values:
+            if isinstance(value, Expr) and not self._ended.isdisjoint(value.terms):
+                raise ValueError("a variable is used outside the block that made it")

@@ -1,5 +1,0 @@
-"""Matrix multiplication."""
-
-from pyonednn.matmul.forward import Matmul
-
-__all__ = ["Matmul"]

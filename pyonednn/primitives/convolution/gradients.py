@@ -1,0 +1,35 @@
+"""The checks that both gradients of a convolution share."""
+
+from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.execution.dispatch import Refusal
+from pyonednn.primitives.convolution.problem import check_weights_shape
+from pyonednn.values.geometry import Axis, Geometry, resolve_axes
+from pyonednn.values.memory import MemoryDesc
+
+
+def forward_axes(
+    src: MemoryDesc, weights: MemoryDesc, diff_dst: MemoryDesc, geometry: Geometry
+) -> tuple[Axis, ...]:
+    """Raises unless the three have the dims of a forward convolution's tensors."""
+    outputs = check_weights_shape(src.dims, weights.dims)
+    axes = resolve_axes(src.dims[2:], weights.dims[2 - src.ndim :], *geometry)
+    dims = (src.dims[0], outputs, *(axis.output for axis in axes))
+    if diff_dst.dims != dims:
+        raise invalid("diff_dst's dims", diff_dst.dims, f"{dims}, those of the forward result")
+    return axes
+
+
+def check_types(factors: dict[str, MemoryDesc], results: dict[str, MemoryDesc]) -> None:
+    for name, desc in (factors | results).items():
+        if desc.dtype.is_integer:
+            raise invalid(f"{name}'s type", str(desc.dtype), "f32, bf16 or f16 in a gradient")
+    first, second = (desc.dtype for desc in factors.values())
+    if first is not second:
+        names = " and ".join(factors)
+        raise InvalidArguments(f"{names}: got {first} and {second}, expected the same type")
+
+
+def require_pointwise(axes: tuple[Axis, ...]) -> None:
+    if any(axis.kernel > 1 for axis in axes):
+        kernel = "x".join(str(axis.kernel) for axis in axes)
+        raise Refusal(f"gradients are implemented for 1x1 kernels only, and this one is {kernel}")
