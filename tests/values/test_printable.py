@@ -1,7 +1,8 @@
 """Text from a user's file reaches a terminal as text."""
 
 import pytest
-from pyonednn.errors import printable
+
+from pyonednn.base.errors import printable
 
 
 @pytest.mark.parametrize(
