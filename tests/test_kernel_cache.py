@@ -1,6 +1,7 @@
 """The kernel cache, its code pages, and CPU detection."""
 
 import mmap
+import re
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,10 @@ def test_detection_agrees_with_linux():
     }.items():
         assert (dnn.Isa(isa).features & ~cpu.features == 0) == (set(needs.split()) <= flags), isa
     assert f": {cpu.name}" in info
+    fields = dict(re.findall(r"^(.+?)\t*: (.*)$", info, re.MULTILINE))
+    vendor = {"AuthenticAMD": "AMD", "GenuineIntel": "Intel"}.get(fields["vendor_id"], "")
+    assert cpu.vendor == vendor
+    assert (cpu.family, cpu.model) == (int(fields["cpu family"]), int(fields["model"]))
     for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         kind, level, size = ((cache / n).read_text().strip() for n in ("type", "level", "size"))
         if kind != "Instruction" and level in "123":

@@ -1,15 +1,20 @@
-// CPUID and XCR0, decoded as in Intel's SDM (volume 2A) and AMD's APM (volume 3, appendix E).
+// Xbyak identifies the CPU and its features. It does not read the name, and its version 6.68 knows
+// only Intel's caches, so those are decoded here: see Intel's SDM (volume 2A) and AMD's APM (volume
+// 3, appendix E).
 #include "base/cpu.hpp"
 
 #ifdef __x86_64__
 
 #include <cpuid.h>
+#include <xbyak/xbyak_util.h>
 
 #include <array>
 #include <cstring>
 
 namespace pyonednn {
 namespace {
+
+using Xbyak::util::Cpu;
 
 struct Leaf {
   uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -22,40 +27,30 @@ Leaf cpuid(uint32_t leaf, uint32_t subleaf = 0) {
   return out;
 }
 
-template <class... Bits>
-bool has(uint32_t word, Bits... bits) {
-  return (((word >> bits) & 1) && ...);
-}
-
 uint32_t field(uint32_t word, int first_bit, int width) {
   return (word >> first_bit) & ((1U << width) - 1);
 }
 
-// Which registers the operating system saves across a context switch.
-uint32_t read_xcr0() {
-  uint32_t low = 0;
-  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
-  return low;
+// Xbyak asks whether the operating system saves the vector registers, but not the tiles.
+bool saves_tiles() {
+  constexpr uint64_t tile_state = uint64_t{3} << 17;
+  return (Cpu::getXfeature() & tile_state) == tile_state;
 }
 
 // A feature counts only with all that it builds on.
-IsaFeatures detect_features() {
-  const Leaf basic = cpuid(1);
-  const Leaf extended = cpuid(7);
-  const Leaf newer = extended.eax >= 1 ? cpuid(7, 1) : Leaf{};
-  const uint32_t xcr0 = has(basic.ecx, 27) ? read_xcr0() : 0;  // OSXSAVE
-
-  const bool sse41 = has(basic.ecx, 19);
-  const bool avx = sse41 && has(basic.ecx, 28) && has(xcr0, 1, 2);
-  const bool avx2 = avx && has(extended.ebx, 5) && has(basic.ecx, 12, 29);  // FMA, F16C
-  const bool avx2_vnni = avx2 && has(newer.eax, 4);
-  const bool avx2_vnni_2 = avx2_vnni && has(newer.edx, 4, 5);  // VNNI-INT8, NE-CONVERT
+IsaFeatures features_of(const Cpu& cpu) {
+  const bool sse41 = cpu.has(Cpu::tSSE41);
+  const bool avx = sse41 && cpu.has(Cpu::tAVX);
+  const bool avx2 = avx && cpu.has(Cpu::tAVX2 | Cpu::tFMA | Cpu::tF16C);
+  const bool avx2_vnni = avx2 && cpu.has(Cpu::tAVX_VNNI);
+  const bool avx2_vnni_2 = avx2_vnni && cpu.has(Cpu::tAVX_VNNI_INT8 | Cpu::tAVX_NE_CONVERT);
   const bool avx512 =
-      avx2 && has(extended.ebx, 16, 17, 30, 31) && has(xcr0, 5, 6, 7);  // F, DQ, BW, VL
-  const bool vnni = avx512 && has(extended.ecx, 11);
-  const bool bf16 = vnni && has(newer.eax, 5);
-  const bool fp16 = bf16 && avx2_vnni && has(extended.edx, 23);
-  const bool amx = fp16 && has(extended.edx, 22, 24, 25) && has(xcr0, 17, 18);  // BF16, TILE, INT8
+      avx2 && cpu.has(Cpu::tAVX512F | Cpu::tAVX512DQ | Cpu::tAVX512BW | Cpu::tAVX512VL);
+  const bool vnni = avx512 && cpu.has(Cpu::tAVX512_VNNI);
+  const bool bf16 = vnni && cpu.has(Cpu::tAVX512_BF16);
+  const bool fp16 = bf16 && avx2_vnni && cpu.has(Cpu::tAVX512_FP16);
+  const bool amx =
+      fp16 && cpu.has(Cpu::tAMX_TILE | Cpu::tAMX_INT8 | Cpu::tAMX_BF16) && saves_tiles();
 
   const auto bits = [](bool present, Feature feature) {
     return present ? static_cast<IsaFeatures>(feature) : 0;
@@ -65,6 +60,11 @@ IsaFeatures detect_features() {
          bits(avx512, Feature::avx512) | bits(vnni, Feature::avx512_vnni) |
          bits(bf16, Feature::avx512_bf16) | bits(fp16, Feature::avx512_fp16) |
          bits(amx, Feature::amx);
+}
+
+std::string vendor_of(const Cpu& cpu) {
+  if (cpu.has(Cpu::tAMD)) return "AMD";
+  return cpu.has(Cpu::tINTEL) ? "Intel" : "";
 }
 
 std::string detect_name() {
@@ -106,7 +106,15 @@ int64_t cache_bytes(uint32_t level) {
 }  // namespace
 
 CpuInfo detect_cpu() {
-  return {detect_features(), detect_name(), cache_bytes(1), cache_bytes(2), cache_bytes(3)};
+  const Cpu cpu;
+  return {.features = features_of(cpu),
+          .name = detect_name(),
+          .vendor = vendor_of(cpu),
+          .family = cpu.displayFamily,
+          .model = cpu.displayModel,
+          .l1 = cache_bytes(1),
+          .l2 = cache_bytes(2),
+          .l3 = cache_bytes(3)};
 }
 
 }  // namespace pyonednn

@@ -26,6 +26,9 @@ void bind_cpu(nb::module_& module) {
   nb::class_<CpuInfo>(module, "CpuInfo")
       .def_ro("features", &CpuInfo::features)
       .def_ro("name", &CpuInfo::name)
+      .def_ro("vendor", &CpuInfo::vendor)
+      .def_ro("family", &CpuInfo::family)
+      .def_ro("model", &CpuInfo::model)
       .def_ro("l1", &CpuInfo::l1)
       .def_ro("l2", &CpuInfo::l2)
       .def_ro("l3", &CpuInfo::l3);

@@ -64,7 +64,7 @@ def installed(tmp_path_factory, worker_id):
 def test_the_sdist_holds_xbyak_and_no_binary(installed):
     with tarfile.open(*installed.glob("*.tar.gz")) as sdist:
         names = {name.partition("/")[2] for name in sdist.getnames()}
-    staged = ("COPYRIGHT", "xbyak/xbyak.h", "xbyak/xbyak_mnemonic.h")
+    staged = ("COPYRIGHT", "xbyak/xbyak.h", "xbyak/xbyak_mnemonic.h", "xbyak/xbyak_util.h")
     assert names >= {f"third_party/xbyak/staged/{name}" for name in staged}
     assert not [name for name in names if name.endswith((".so", ".o", ".pyc"))]
 
