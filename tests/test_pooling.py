@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 import pyonednn as dnn
 from support import convolutions, strategies
 from support.engines import NATIVE_ISAS, engine_for, vector_isa
-from support.sums import assert_close_sum
 from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
 
 EXAMPLES = settings().max_examples
 GEOMETRY = ("algorithm", "kernel", "strides", "dilates", "padding_l", "padding_r")
+AVERAGES = ("avg_include_padding", "avg_exclude_padding")
 
 
 def has_empty_windows(size, output, kernel, stride, dilates, left, right):
@@ -42,9 +42,8 @@ def requests(draw, channels, image):
     dst = draw(strategies.descs((*leading, *results), draw(st.sampled_from(strategies.TYPES))))
     integers = {name: (0, 2) for name, d in (("src", src), ("dst", dst)) if d.dtype.is_integer}
     algorithm = draw(st.sampled_from(algorithms))
-    scaled = ("src", "dst") if algorithm == "max" or src.dtype.is_integer else ("dst",)
     attr = dnn.PrimitiveAttr(
-        scales=draw(strategies.masks(**dict.fromkeys(scaled, (0, 2)))),
+        scales=draw(strategies.masks(src=(0, 2), dst=(0, 2))),
         zero_points=draw(strategies.masks(**integers)),
         post_ops=draw(strategies.post_op_chains(dst, 2)),
         round_mode=draw(st.sampled_from(dnn.RoundMode)),
@@ -59,8 +58,6 @@ def check_exact(request, engine, seed=0):
     descs = {"src": pd.src_desc, "dst": pd.dst_desc}
     arrays = {name: random_values(rng, desc.dims, desc.dtype) for name, desc in descs.items()}
     attributes = strategies.attribute_values(rng, pd.attr, descs)
-    if pd.algorithm != "max":  # Floats that are whole add up exactly, in any precision.
-        arrays["src"] = np.rint(arrays["src"].astype(float)).astype(arrays["src"].dtype)
     for scales in attributes["scales"].values():
         scales *= rng.choice((-1, 1), scales.size)
     tensors = {name: place(arrays[name], desc) for name, desc in descs.items()}
@@ -95,18 +92,75 @@ def test_a_plain_max_of_bytes_takes_whole_vectors_on_both_threads(dtype, kernel,
     assert "2 of 2 threads" in plan
 
 
-@pytest.mark.parametrize("isa", dnn.Isa)
-@pytest.mark.parametrize("algorithm", ["avg_include_padding", "avg_exclude_padding"])
-def test_a_float_average_is_within_its_sums_rounding(isa, algorithm):
-    x = random_values(np.random.default_rng(0), (1, 19, 7, 7), "f32")
-    geometry = {"algorithm": algorithm, "kernel": (7, 5), "strides": 2, "padding_l": (0, 2)}
-    attr, scales = dnn.PrimitiveAttr(scales={"src": 0}), {"src": 0.3}
-    pd = dnn.PoolingForward.PrimitiveDesc(
-        src=dnn.MemoryDesc.of(x), dst="f32", **geometry, attr=attr, engine=engine_for(isa)
-    )
-    expected, magnitude = (dnn.reference.pooling(v, **geometry, scales=scales) for v in (x, abs(x)))
-    got = dnn.PoolingForward(pd).execute(src=x, scales=scales)
-    assert_close_sum(got, expected, magnitude, terms=7 * 5 + 1)
+def long_average(size, dtype, algorithm, channels, layout="axb"):
+    """Windows of several lengths near the image's size, some of them cut by padding."""
+    src = dnn.MemoryDesc((1, channels, *size), dtype, layout)
+    zero_points = {"src": 2} if src.dtype.is_integer else {}
+    attr = dnn.PrimitiveAttr(scales={"src": 2}, zero_points=zero_points)
+    request = {"src": src, "dst": "f32", "algorithm": algorithm, "attr": attr}
+    return request | {"kernel": size, "padding_l": (1, 0), "padding_r": (0, 1)}
+
+
+@pytest.mark.parametrize("isa", NATIVE_ISAS)
+@pytest.mark.parametrize("dtype", strategies.TYPES)
+@pytest.mark.parametrize("size", [(8, 8), (5, 13), (21, 23), (255, 257), (256, 256), (401, 503)])
+def test_an_average_over_many_blocks_has_the_same_bits(isa, dtype, size):
+    check_exact(long_average(size, dtype, AVERAGES[0], 9), engine_for(isa, 2))
+    check_exact(long_average(size, dtype, AVERAGES[1], 2, "abx"), engine_for(isa))
+
+
+@pytest.mark.parametrize("isa", ["sse41", "avx2", "avx512_core"])
+@pytest.mark.parametrize("dtype", ["f32", "s32"])
+def test_an_average_over_many_blocks_in_the_emulator(isa, dtype):
+    check_exact(long_average((17, 27), dtype, AVERAGES[1], 19), engine_for(isa, emulate=True))
+
+
+def test_a_long_average_of_bytes_in_the_emulator():
+    request = long_average((2, 32771), "s8", AVERAGES[1], 3) | {"padding_l": 0, "padding_r": 0}
+    check_exact(request, engine_for("avx512_core", emulate=True))
+
+
+def global_average(x, **values):
+    attr = dnn.PrimitiveAttr(**{kind: dict.fromkeys(names, 0) for kind, names in values.items()})
+    geometry = {"algorithm": "avg_exclude_padding", "kernel": x.shape[2:], "attr": attr}
+    pd = dnn.PoolingForward.PrimitiveDesc(src=dnn.MemoryDesc.of(x), dst="f32", **geometry)
+    assert pd.impl_info.startswith("pooling:")
+    got = dnn.PoolingForward(pd).execute(src=x, **values)
+    assert_same_bits(got, dnn.reference.pooling(x, **geometry, **values, dtype="f32"))
+    return got.item()
+
+
+@pytest.mark.parametrize(
+    ("value", "size", "zero_point", "mean"),
+    [
+        (np.uint8(238), (1080, 1920), 0, 238),
+        (np.uint8(255), (4999, 5001), 0, 255),  # The sum is beyond 32 bits.
+        (np.int8(-128), (4999, 5001), 127, -255),
+        (np.int32(2**31 - 1), (2999, 3001), -(2**31), 2**32),  # The sum is beyond 53 bits.
+        (np.int32(2**31 - 1), (2999, 3001), 2**31 - 4, 3),
+    ],
+)
+def test_a_flat_image_of_integers_averages_to_its_value(value, size, zero_point, mean):
+    assert global_average(np.full((1, 1, *size), value), zero_points={"src": zero_point}) == mean
+
+
+def test_s32_taps_cancel_exactly():
+    assert global_average(np.int32([[[2**31 - 1, 1 - 2**31, 2**30 + 3, -(2**30)]]])) == 0.75
+
+
+def test_the_error_of_a_float_average_does_not_grow_with_its_window():
+    assert global_average(np.ones((1, 1, 5000, 5000), np.float32)) == 1
+    x = np.random.default_rng(0).random((1, 1, 2999, 3001), np.float32) + np.float32(100)
+    assert global_average(x) == pytest.approx(x.mean(dtype=np.float64), rel=2**-22)
+
+
+def test_one_kernel_averages_windows_of_every_size():
+    def confs(side):
+        src = dnn.MemoryDesc((1, 32, side, side), "u8", "nhwc")
+        pd = dnn.PoolingForward.PrimitiveDesc(src=src, dst="u8", algorithm=AVERAGES[0], kernel=side)
+        return pd._selection.plan.schedule.kernels
+
+    assert confs(7) == confs(5000)
 
 
 @pytest.mark.parametrize("isa", dnn.Isa)

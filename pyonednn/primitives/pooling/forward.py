@@ -16,8 +16,8 @@ from pyonednn.values.memory import MemoryDesc
 class PoolingForward(primitive.Primitive):
     """`dst = quantize(post_ops(pool(dequantize(src))))`, in 1 to 3 spatial dims.
 
-    An integer src gives the same bits on every ISA. Channels-last is the fast layout, and a max
-    pool from bytes to the same type is fastest with no attributes at all.
+    The bits are the same on every ISA. Channels-last is the fast layout, and a max pool
+    from bytes to the same type is fastest with no attributes at all.
     """
 
     class PrimitiveDesc(primitive.PrimitiveDesc):

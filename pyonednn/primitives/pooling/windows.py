@@ -14,7 +14,6 @@ from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import attributes
 from pyonednn.planning.band import is_padded, taps_inside
 from pyonednn.planning.blocking import CALL_CYCLES, Block, Estimate, choose_blocking
-from pyonednn.planning.epilogue import Combine
 from pyonednn.planning.layer import Layer, flattened, open_layer
 from pyonednn.planning.tiling import runs
 from pyonednn.planning.view import View, Words
@@ -28,7 +27,7 @@ _TILE_VECTORS = 8  # Enough to hide the latency of an addition.
 _GATHERED_TILE_VECTORS = 2
 _FOLDS = {
     PoolingAlgorithm.max: "max",
-    PoolingAlgorithm.avg_include_padding: "sum",
+    PoolingAlgorithm.avg_include_padding: "padded_mean",
     PoolingAlgorithm.avg_exclude_padding: "mean",
 }
 
@@ -57,7 +56,8 @@ class _Pooling:
     def _estimate(self, rows: int, pixels: int, channels: int) -> Estimate:
         axes = self.layer.axes
         taps = math.prod(min(axis.kernel, axis.input) for axis in axes)
-        load_cycles = self.per_vector if self.gathers else 1 + len(self.dequantizing) / 2
+        steps_per_tap = len(self.dequantizing) if self.fold == "max" else 0
+        load_cycles = self.per_vector if self.gathers else 1 + steps_per_tap / 2
         vectors = rows * pixels * ceil_div(channels, self.per_vector)
         calls = math.prod(2 if is_padded(axis) else 1 for axis in axes[-2:])
         cycles = vectors * (taps * load_cycles + 3) + 2 * calls * CALL_CYCLES
@@ -122,6 +122,8 @@ class _Pooling:
         frame = self.layer.frame(origin, channel, self.isa.lanes)
         *outer, row, pixel, channel_stride = windows.strides
         words = sizes | {"window_row": row}
+        if self.fold == "padded_mean":
+            words["volume"] = math.prod(axis.kernel for axis in self.layer.axes)
         for level, (count, stride) in enumerate(taps):
             words |= {f"taps{level}": count, f"window_tap{level}": stride}
         by_bytes = windows._replace(
@@ -173,9 +175,6 @@ def init_conf(problem: PoolingProblem, attr: PrimitiveAttr, engine: Engine) -> P
     if dst.size:
         fold = _FOLDS[problem.algorithm]
         epilogue = attributes.output_epilogue(s, isa, attr, dst)
-        if fold == "sum":
-            volume = View.constant(s, "f32", problem.volume, dst.ndim)
-            epilogue = epilogue.after(Combine("div", volume))
         optional = {
             "zero_point": attributes.zero_points(s, attr, "src", src.dims),
             "scale": attributes.scales(s, attr, "src", src.dims),

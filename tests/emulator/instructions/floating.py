@@ -43,6 +43,7 @@ for _name, _function in _BINARY.items():
     vector(f"{_name}ps", "f4 <- f4 f4", _function)
     vector(f"{_name}pd", "f8 <- f8 f8", _function)
     vector(f"{_name}ss", "f4 <- f4 f4", _first_lane(_function), scalar=True)
+    vector(f"{_name}sd", "f8 <- f8 f8", _first_lane(_function), scalar=True)
 
 _square_root = arithmetic(np.sqrt)
 vector("sqrtps", "f4 <- f4", _square_root)
@@ -139,6 +140,10 @@ def _from_int32(a, mode=NEAREST):
     return narrowed(a.astype("f8"), "f4", mode)
 
 
+def _of_qword(instruction, operands):
+    return operands[-1].size == 8
+
+
 def _to_f16(a, control):
     nan = bits(a) >> 16 & 0x8000 | 0x7E00 | bits(a) >> 13 & 0x3FF
     return np.where(np.isnan(a), nan, bits(narrowed(a, "f2", _mode_of(control))))
@@ -159,6 +164,8 @@ vector("cvtdq2ps", "f4 <- i4", _from_int32, rounds=True)
 vector("cvtps2pd", "f8 <- f4", lambda a: a.astype("f8"), converts=True)
 vector("cvtpd2ps", "f4 <- f8", lambda a: a.astype("f4"), converts=True)
 vector("cvtdq2pd", "f8 <- i4", lambda a: a.astype("f8"), converts=True)
+vector("cvtsd2ss", "f4 <- f4 f8", _first_lane(lambda a, b: b.astype("f4")), scalar=True)
+vector("cvtsi2sd", "f8 <- f8 i8", _first_lane(lambda a, b: b.astype("f8")), _of_qword, scalar=True)
 vector("vcvtph2ps", "f4 <- f2", lambda a: quieted(a.astype("f4")), converts=True)
 vector("vcvtps2ph", "u2 <- f4", _to_f16, converts=True)
 vector("vcvtneps2bf16", "u2 <- f4", to_bf16, converts=True)
