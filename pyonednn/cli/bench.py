@@ -17,6 +17,7 @@ _HELP = """\
 An option of these holds for all later descriptors; a,b tries both, and no value is the default:
   --mode=P|C|CP       performance (default), correctness against the reference, or both
   --batch=FILE        read options and descriptors from a file
+  --conv              changes nothing: convolution is the only driver
   --reset             restore the default of each option below
   --dir=              FWD_B (default; f32 bias), FWD_D, FWD_I, BWD_D, BWD_W or BWD_WB
   --dt= --bia-dt=     f32 (default), bf16, u8:s8:u8 (SRC:WEI:DST), ...; the bias's type
