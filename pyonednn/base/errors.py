@@ -2,8 +2,6 @@
 
 import reprlib
 
-LONGEST_SHOWN = 200
-
 from pyonednn.base.exporting import public
 
 
@@ -46,12 +44,12 @@ def invalid(name: str, got: object, expected: str) -> InvalidArguments:
     return InvalidArguments(f"{name}: got {shown}, expected {expected}")
 
 
-def printable(text: str | bytes) -> str:
+def printable(text: str | bytes, longest: int = 200) -> str:
     """Text from a file, such as a tensor's name, as one short line that cannot steer a terminal.
 
     Protobuf gives bytes for a string that is not UTF-8.
     """
     if isinstance(text, bytes):
         text = text.decode(errors="backslashreplace")
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:LONGEST_SHOWN])
-    return shown + "..." * (len(text) > LONGEST_SHOWN)
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:longest])
+    return shown + "..." * (len(text) > longest)

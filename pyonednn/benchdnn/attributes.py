@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.benchdnn.layouts import Layout, layout_of, parse_layout, spell_layout
 from pyonednn.values.data_types import DataType
 from pyonednn.values.memory import MemoryDesc
@@ -28,6 +28,8 @@ _Number = TypeVar("_Number", int, float)
 _TENSORS = {"src": "src", "wei": "weights", "dst": "dst"}
 _ARGUMENTS = {tensor: argument for argument, tensor in _TENSORS.items()}
 _MASKS = {"common": 0, "per_oc": 2, "per_dim_0": 1, "per_dim_1": 2, "per_dim_01": 3}
+_OTHER_TYPES = ("f64", "f8_e5m2", "f8_e4m3", "f4_e2m1", "f4_e3m0", "e8m0", "s4", "u4")
+_NO_FUSED_CONVOLUTION = "there is no fused depthwise convolution, dw"
 _JOINER = re.compile(r"\+(?![0-9.])")  # Not the sign in 1e+5.
 
 
@@ -36,6 +38,12 @@ def parse_number(kind: Callable[[str], _Number], name: str, text: str) -> _Numbe
         return kind(text)
     except ValueError:
         raise invalid(name, text, "an integer" if kind is int else "a number") from None
+
+
+def parse_type(text: str, name: str = "type") -> DataType:
+    if text in _OTHER_TYPES:
+        raise Unimplemented(f"there is no type {text}")
+    return DataType.of(text, name)
 
 
 def _checked_policy(text: str) -> str:
@@ -68,18 +76,26 @@ class Quantization(NamedTuple):
 
 def parse_quantization(kind: Callable[[str], float], text: str) -> tuple[Quantization, ...]:
     """`kind` is float for scales and int for zero points."""
-    entries = {}
-    for entry in _JOINER.split(text):
-        argument, *fields = entry.split(":")
-        if argument not in _TENSORS or len(fields) not in (1, 2):
-            raise invalid("entry", entry, "src, wei or dst, then :POLICY or :common:VALUE")
-        policy, value = _checked_policy(fields[0]), None
-        if len(fields) == 2:
-            if policy not in ("common", "0"):
-                raise invalid("entry", entry, "a value only with the policy common")
-            value = parse_number(kind, "value", fields[1])
-        entries[argument] = Quantization(_TENSORS[argument], policy, value)
-    return tuple(entries.values())
+    entries = (_parse_quantization_entry(kind, entry) for entry in _JOINER.split(text))
+    return tuple({entry.tensor: entry for entry in entries}.values())
+
+
+def _parse_quantization_entry(kind: Callable[[str], float], entry: str) -> Quantization:
+    argument, *fields = entry.split(":")
+    if argument.startswith("attr_post_op_dw_"):
+        raise Unimplemented(_NO_FUSED_CONVOLUTION)
+    tensor = _TENSORS.get("src" if argument == "src0" else argument)
+    if tensor is None or not fields:
+        raise invalid("entry", entry, "src, wei or dst, then :POLICY or :common:VALUE")
+    policy, value = _checked_policy(fields.pop(0)), None
+    if fields and policy in ("common", "0"):
+        value = parse_number(kind, "value", fields.pop(0))
+    if len(fields) > 1 or not set(fields) <= {*DataType, *_OTHER_TYPES}:
+        raise invalid("entry", entry, "a value only with the policy common, then at most a type")
+    what, own_type = ("scales", "f32") if kind is float else ("zero points", "s32")
+    if fields not in ([], [own_type]):
+        raise Unimplemented(f"{what} are {own_type}, not {fields[0]}")
+    return Quantization(tensor, policy, value)
 
 
 def quantization_of(masks: Mapping[str, int]) -> tuple[Quantization, ...]:
@@ -118,21 +134,23 @@ def _parse_entry(name: str, *fields: str) -> Entry:
         return Sum(
             parse_number(float, "sum's scale", scale),
             parse_number(int, "sum's zero point", zero_point),
-            None if dtype == "undef" else dtype,
+            None if dtype == "undef" else parse_type(dtype, "sum's type"),
         )
     if name == "prelu":
         return _Prelu(_checked_policy(*completed("[:POLICY]", "common")))
     if name.startswith("depthwise_"):
         return Depthwise(name, *completed(" alone"))
     if name == "dw" or name.startswith("dw_"):
-        raise InvalidArguments("a fused depthwise convolution, dw, is not supported")
+        raise Unimplemented(_NO_FUSED_CONVOLUTION)
     match _algorithm(name):
         case EltwiseAlgorithm() as function:
-            parameters = completed("[:ALPHA[:BETA]]", "0", "0")
-            return Eltwise(function, *(parse_number(float, name, p) for p in parameters))
+            # The third field was once a scale. Batch files still have it, and benchdnn ignores it.
+            numbers = completed("[:ALPHA[:BETA]]", "0", "0", "1")
+            alpha, beta, _ = (parse_number(float, name, number) for number in numbers)
+            return Eltwise(function, alpha, beta)
         case BinaryAlgorithm() as operation:
             dtype, policy, tag = completed(":TYPE[:POLICY[:TAG]]", "", "common", "any")
-            operand = DataType.of(dtype, f"{name}'s type")
+            operand = parse_type(dtype, f"{name}'s type")
             return _Binary(operation, operand, _checked_policy(policy), parse_layout(tag))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from pyonednn.base.errors import invalid
+from pyonednn.base.errors import Unimplemented, invalid
 from pyonednn.benchdnn import attributes
 from pyonednn.benchdnn.attributes import Entry, Quantization
 from pyonednn.benchdnn.layouts import Layout, layout_of, parse_layout, spell_layout
@@ -13,7 +13,7 @@ from pyonednn.benchdnn.shape import Shape
 from pyonednn.values.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
 from pyonednn.values.data_types import DataType
 from pyonednn.values.geometry import resolve_axes
-from pyonednn.values.memory import MemoryDesc
+from pyonednn.values.memory import MAX_DIM, MemoryDesc
 
 # What each direction calls the source, the weights, the bias and the destination.
 _FORWARD = ("src", "weights", "bias", "dst")
@@ -41,6 +41,8 @@ class Case:
     src_layout: Layout = "any"
     weights_layout: Layout = "any"
     dst_layout: Layout = "any"
+    # Those of src, weights and dst. Where there are any, they take the tag's place.
+    strides: tuple[Layout, ...] = ("", "", "")
     algorithm: str = "direct"
     scales: tuple[Quantization, ...] = ()
     zero_points: tuple[Quantization, ...] = ()
@@ -67,6 +69,7 @@ class Case:
             layout_of(src),
             layout_of(keywords.get("weights", weights)),  # As asked for, which may be "any".
             layout_of(dst),
+            Case.strides,
             _parse_algorithm(algorithm),
             attributes.quantization_of(attr.scales),
             attributes.quantization_of(attr.zero_points),
@@ -83,10 +86,14 @@ class Case:
         """What the direction's primitive descriptor is made with, but for the engine."""
         shape, (src, weights, bias, dst) = self.shape, DIRECTIONS[self.direction]
         rank, grouped = len(shape.src_dims), shape.groups is not None
+        if max(*shape.src_dims, *shape.weights_dims, *shape.dst_dims) > MAX_DIM:
+            raise Unimplemented(f"no dim may be over {MAX_DIM}")
+        tags = self.src_layout, self.weights_layout, self.dst_layout
+        layouts = [strides or tag for strides, tag in zip(self.strides, tags, strict=True)]
         keywords = shape.geometry | {
-            src: MemoryDesc(shape.src_dims, self.types[0], self.src_layout),
-            weights: MemoryDesc(shape.weights_dims, self.types[1], self.weights_layout),
-            dst: MemoryDesc(shape.dst_dims, self.types[2], self.dst_layout),
+            src: MemoryDesc(shape.src_dims, self.types[0], layouts[0]),
+            weights: MemoryDesc(shape.weights_dims, self.types[1], layouts[1]),
+            dst: MemoryDesc(shape.dst_dims, self.types[2], layouts[2]),
             "attr": PrimitiveAttr(
                 {entry.tensor: entry.mask(rank, grouped) for entry in self.scales},
                 {entry.tensor: entry.mask(rank, grouped) for entry in self.zero_points},
@@ -100,18 +107,20 @@ class Case:
         if self.is_forward:
             keywords["algorithm"] = _ALGORITHMS[self.algorithm]
         elif self.algorithm not in ("direct", "auto"):
-            raise invalid("--alg", self.algorithm, "direct or auto in a backward direction")
+            raise Unimplemented(f"there is no {self.algorithm} in a backward direction")
         return keywords
 
-    def __str__(self) -> str:
-        """The options that differ from their defaults, then the descriptor."""
+    def options(self) -> list[str]:
+        """Those that differ from their defaults."""
         defaults = {field.name: field.default for field in fields(self)}
-        options = [
+        return [
             f"{name}={option.spell(value)}"
             for name, option in OPTIONS.items()
-            if (value := getattr(self, option.field)) != defaults[option.field]
+            if option.spell and (value := getattr(self, option.field)) != defaults[option.field]
         ]
-        return " ".join((*options, str(self.shape)))
+
+    def __str__(self) -> str:
+        return " ".join((*self.options(), str(self.shape)))
 
 
 class Option(NamedTuple):
@@ -119,7 +128,8 @@ class Option(NamedTuple):
 
     field: str
     parse: Callable[[str], object]
-    spell: Callable[[Any], str] = str
+    # None for an option that is only read, since another one writes its field.
+    spell: Callable[[Any], str] | None = str
 
 
 def _parse_direction(text: str) -> str:
@@ -129,14 +139,31 @@ def _parse_direction(text: str) -> str:
 
 
 def _parse_types(text: str) -> tuple[DataType, ...]:
-    types = tuple(DataType.of(name, "type") for name in text.split(":"))
+    types = tuple(map(attributes.parse_type, text.split(":")))
     if len(types) not in (1, 3):
         raise invalid("types", text, "one for all tensors, or SRC:WEI:DST")
     return types * (3 // len(types))
 
 
 def _parse_bias_type(text: str) -> DataType | None:
-    return None if text == "undef" else DataType.of(text, "type")
+    return None if text == "undef" else attributes.parse_type(text)
+
+
+def _parse_strides(text: str) -> tuple[Layout, ...]:
+    layouts = tuple(map(parse_layout, text.split(":")))
+    if len(layouts) != 3 or any(layout and isinstance(layout, str) for layout in layouts):
+        raise invalid("strides", text, "SRC:WEI:DST, each empty or such as 192x1x24x3")
+    return layouts
+
+
+def _parse_store_rounding(text: str) -> RoundMode:
+    """benchdnn's own option for rounding, whose environment rounds to nearest."""
+    modes = {entry.partition(":")[2] for entry in text.split("+")}
+    if not modes <= {"environment", "stochastic"}:
+        raise invalid("rounding", text, "ARG:environment or ARG:stochastic")
+    if "stochastic" in modes:
+        raise Unimplemented("there is no stochastic rounding")
+    return RoundMode.nearest
 
 
 def _parse_algorithm(text: str) -> str:
@@ -146,8 +173,8 @@ def _parse_algorithm(text: str) -> str:
     return name
 
 
-def _joined(spell: Callable[[Any], str]) -> Callable[[Any], str]:
-    return lambda entries: "+".join(map(spell, entries))
+def _joined(spell: Callable[[Any], str], joiner: str = "+") -> Callable[[Any], str]:
+    return lambda entries: joiner.join(map(spell, entries))
 
 
 _parse_scales = functools.partial(attributes.parse_quantization, float)
@@ -160,6 +187,7 @@ OPTIONS = {
     "--stag": Option("src_layout", parse_layout, spell_layout),
     "--wtag": Option("weights_layout", parse_layout, spell_layout),
     "--dtag": Option("dst_layout", parse_layout, spell_layout),
+    "--strides": Option("strides", _parse_strides, _joined(spell_layout, ":")),
     "--alg": Option("algorithm", _parse_algorithm),
     "--attr-scales": Option("scales", _parse_scales, _joined(str)),
     "--attr-zero-points": Option("zero_points", _parse_zero_points, _joined(str)),
@@ -167,5 +195,6 @@ OPTIONS = {
         "post_ops", attributes.parse_post_ops, _joined(attributes.spell_post_op)
     ),
     "--attr-round-mode": Option("round_mode", RoundMode),
+    "--attr-rounding-mode": Option("round_mode", _parse_store_rounding, None),
     "--attr-scratchpad": Option("scratchpad_mode", ScratchpadMode),
 }

@@ -1,12 +1,15 @@
 """A problem descriptor, such as `mb1ic64ih56oc64oh56kh3ph1n"name"`."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.integers import truncating_div
 from pyonednn.values.geometry import Axis, geometry_keywords
+
+USUAL_BATCH = 2
 
 _ENTRY = re.compile(r"(g|mb|ic|oc|[iokspd][dhw])([0-9]{1,10})_?")
 _KEYS = "g, mb, ic, oc, or one of i, o, k, s, p, d before an axis d, h or w"
@@ -60,6 +63,30 @@ class Shape:
             parts += [f"i{x}{a.input}o{x}{a.output}k{x}{a.kernel}{stride}{gaps}p{x}{a.pad_left}"]
         return "_".join(parts) + (f"n{self.name}" if self.name else "")
 
+    def as_benchdnn_prints(self) -> str:
+        """The spelling that patterns for `--match` are written against: key by key, not by axis."""
+        axes = dict(zip("dhw"[-len(self.axes) :], self.axes, strict=True))
+        if len(set(self.axes)) == 1:
+            axes = dict([next(iter(axes.items()))])
+
+        def each(key: str, value: Callable[[Axis], int], usual: int | None = None) -> str:
+            if all(value(axis) == usual for axis in self.axes):
+                return ""
+            return "".join(f"{key}{x}{value(axis)}" for x, axis in axes.items())
+
+        parts = (
+            f"g{self.groups}" if self.groups else "",
+            f"mb{self.batch}" if self.batch != USUAL_BATCH else "",
+            f"ic{self.inputs}" + each("i", lambda axis: axis.input),
+            f"oc{self.outputs}" + each("o", lambda axis: axis.output),
+            each("k", lambda axis: axis.kernel),
+            each("s", lambda axis: axis.stride, usual=1),
+            each("p", lambda axis: axis.pad_left),
+            each("d", lambda axis: axis.dilation - 1, usual=0),
+            f"n{self.name}" if self.name else "",
+        )
+        return "".join(parts)
+
 
 def _parse(text: str) -> Shape:
     values: dict[str, int] = {}
@@ -89,7 +116,8 @@ def _parse(text: str) -> Shape:
             spatial = (axes["d"],) * 3
         case given:
             raise invalid("its axes", given, "w, h, h and w, d, or all three")
-    return Shape(groups, values.get("mb", 2), values["ic"], values["oc"], spatial, rest[1:])
+    batch = values.get("mb", USUAL_BATCH)
+    return Shape(groups, batch, values["ic"], values["oc"], spatial, rest[1:])
 
 
 def _axis(values: dict[str, int], x: str) -> Axis | None:

@@ -1,6 +1,7 @@
 """The `pyonednn` command. Each subcommand is a module with `add_arguments` and `execute`."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 
 from pyonednn.base.errors import Error
 from pyonednn.cli import bench, info, run
+from pyonednn.cli.terminal import safe_lines
 from pyonednn.values.engine import Engine
 
 BAD_INPUT = 2
@@ -17,6 +19,8 @@ _COMMANDS = {"info": info, "bench": bench, "run": run}
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 1 if a problem failed, 2 for input that cannot be used."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _parser()
     options, rest = parser.parse_known_args(arguments)
     if options.command == "bench":
@@ -35,7 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (Error, OSError, MemoryError) as error:
-        print(f"pyonednn {options.command}: error: {error}", file=sys.stderr)
+        message = f"pyonednn {options.command}: error: {error}"
+        print(*safe_lines(message), sep="\n", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

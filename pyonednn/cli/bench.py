@@ -5,10 +5,10 @@ import json
 from collections import Counter
 from typing import Any
 
-from pyonednn.base.errors import InvalidArguments, Unimplemented
+from pyonednn.base.errors import Error, InvalidArguments, Unimplemented
 from pyonednn.benchdnn.batch import Job, read_jobs
 from pyonednn.cli import timing, trial
-from pyonednn.cli.progress import progress
+from pyonednn.cli.terminal import progress, safe_lines
 from pyonednn.values.engine import Engine
 
 SUMMARY = "time or check convolutions, stated as for oneDNN's benchdnn"
@@ -22,8 +22,11 @@ An option of these holds for all later descriptors; a,b tries both, and no value
   --dir=              FWD_B (default; f32 bias), FWD_D, FWD_I, BWD_D, BWD_W or BWD_WB
   --dt= --bia-dt=     f32 (default), bf16, u8:s8:u8 (SRC:WEI:DST), ...; the bias's type
   --stag= --wtag= --dtag=   any (default), axb, abx, nChw16c, ..., or strides as 192x1x24x3
+  --strides=          SRC:WEI:DST, each empty or as 192x1x24x3, in place of the tags
   --alg=              direct (default), wino, wino_8bit or auto
   --mb=N              replace each descriptor's batch
+  --match=REGEX       keep only the problems that match, as benchdnn prints them
+  --skip-impl= --impl=      skip problems whose implementation's name has, or lacks, one of these
   --attr-scales=      src:common:0.5+wei:per_oc+dst:common
   --attr-zero-points= src:common:3+dst:per_dim_1
   --attr-post-ops=    sum:0.5+relu+add:f32:per_oc+prelu:per_oc+depthwise_scale_shift
@@ -52,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace, engine: Engine) -> int:
     jobs = read_jobs(options.problems)
     if not jobs:
-        raise InvalidArguments("no problem is given, such as mb1ic64ih56oc64oh56kh3ph1")
+        raise InvalidArguments("no problem is given or matched, such as mb1ic64ih56oc64oh56kh3ph1")
     records = []
     for done, job in enumerate(jobs):
         with progress(done, len(jobs), str(job.case.shape)):
@@ -76,20 +79,25 @@ def execute(options: argparse.Namespace, engine: Engine) -> int:
 def _run_job(job: Job, engine: Engine, seconds: float) -> Record:
     """One problem that cannot run does not stop the others."""
     case = job.case
-    record: Record = {"problem": str(case), "name": case.shape.name}
+    record: Record = {"problem": str(job), "name": case.shape.name}
+    # Once its tensors are described, a problem is well stated, and any refusal is a limit of ours.
+    keywords = None
     try:
+        if job.lacks:
+            raise Unimplemented("; ".join(lack.reason for lack in job.lacks))
+        keywords = case.keywords()
         primitive = trial.create(case, engine)
         record["implementation"] = primitive.pd.impl_info
+        job.implementations.require(primitive.pd.impl_info)
         if job.check and (fault := trial.find_fault(case, primitive)):
             return record | {"status": "failed", "reason": fault}
         if job.time:
             measured = trial.measure(case, primitive, seconds)
             record |= measured._asdict()
             record["gops"] = 1e-6 * trial.operations(case) / measured.median_ms
-    except Unimplemented as error:
-        return record | {"status": "skipped", "reason": str(error)}
-    except (InvalidArguments, MemoryError) as error:
-        return record | {"status": "invalid", "reason": str(error)}
+    except (Error, MemoryError) as error:
+        is_slip = keywords is None and isinstance(error, InvalidArguments)
+        return record | {"status": "invalid" if is_slip else "skipped", "reason": str(error)}
     return record | {"status": "passed" if job.check else "timed"}
 
 
@@ -98,4 +106,4 @@ def _describe(record: Record) -> str:
     if "median_ms" in record:
         line += f"{record['median_ms']:9.4f} ms {record['gops']:7.1f} GOPS  "
     line += f"{record.get('implementation', ''):16} {record['problem']}"
-    return "\n        ".join([line, *record.get("reason", "").splitlines()])
+    return "\n        ".join(safe_lines(f"{line}\n{record.get('reason', '')}"))

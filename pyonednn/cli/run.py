@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import pyonednn as dnn
-from pyonednn.base.errors import Error, InvalidArguments
+from pyonednn.base.errors import Error, InvalidArguments, printable
 from pyonednn.cli import tensor_files, timing
 from pyonednn.cli.data import Array
 
@@ -65,8 +65,7 @@ def execute(options: argparse.Namespace, engine: dnn.Engine) -> int:
     start = time.perf_counter()
     outputs = dict(zip(names, session.run(None, feeds), strict=True))
     first_run_ms = 1e3 * (time.perf_counter() - start)  # With open dims, this makes the plan.
-    if options.output:
-        tensor_files.save(options.output, outputs)
+    keys = tensor_files.save(options.output, outputs) if options.output else []
 
     report: Record = {
         "isa": engine.isa,
@@ -78,9 +77,16 @@ def execute(options: argparse.Namespace, engine: dnn.Engine) -> int:
         "first_run_ms": first_run_ms,
         **timing.measure(lambda: session.run(None, feeds), options.seconds)._asdict(),
     }
+    for record, key in zip(report["outputs"], keys, strict=False):
+        record["key"] = key
     if options.profile:
         report["profile"] = _profile(session, feeds)
-    print(json.dumps(report, indent=2) if options.json else "\n".join(_describe(report)))
+    # JSON escapes strings itself, and calls its default for a name that is not UTF-8.
+    print(
+        json.dumps(report, indent=2, default=printable)
+        if options.json
+        else "\n".join(_describe(report))
+    )
     return 0
 
 
@@ -91,7 +97,8 @@ def _random(inputs: Sequence[NodeArg]) -> dict[str, Array]:
     for declared in inputs:
         shape: list[Any] = list(declared.shape)
         if not all(isinstance(dim, int) for dim in shape[1:]):
-            raise InvalidArguments(f"{declared.name} has the open shape {shape}: give a .npy file")
+            name = printable(declared.name)
+            raise InvalidArguments(f"{name} has the open shape {shape}: give a .npy file")
         shape = [dim if isinstance(dim, int) else 1 for dim in shape]
         element = declared.type.removeprefix("tensor(").removesuffix(")")
         dtype = np.dtype(_NUMPY_NAMES.get(element, element))
@@ -127,13 +134,15 @@ def _profile(session: Session, feeds: dict[str, Array]) -> list[Record]:
 
 def _describe(report: Record) -> list[str]:
     def tensor(record: Record) -> str:
-        return f"{record['name']}: {record['dtype']} {tuple(record['shape'])}"
+        return f"{printable(record['name'])}: {record['dtype']} {tuple(record['shape'])}"
 
     origin = ", random" if report["random_inputs"] else ""
     lines = [f"Input    {tensor(record)}{origin}" for record in report["inputs"]]
     for record in report["outputs"]:
         largest = ", ".join(f"[{e['index']}] {e['value']:.4g}" for e in record["largest"])
-        lines += [f"Output   {tensor(record)}; largest: {largest}"]
+        is_renamed = record.get("key", record["name"]) != record["name"]
+        saved = f"; saved as {record['key']}" if is_renamed else ""
+        lines += [f"Output   {tensor(record)}; largest: {largest}{saved}"]
     lines += [
         f"Loading  {report['load_ms']:.0f} ms; first run: {report['first_run_ms']:.0f} ms",
         f"Latency  {report['median_ms']:.3f} ms, the median of {report['calls']} runs; "
@@ -145,7 +154,7 @@ def _describe(report: Record) -> list[str]:
         lines += ["", f"{'ms':>9}{'Share':>7}  {'Operator':{width}} {'Implementation':28}Name"]
         lines += [
             f"{step['median_ms']:9.3f}{step['median_ms'] / total:7.1%}  "
-            f"{step['operator']:{width}} {step['implementation']:27} {step['name']}"
+            f"{step['operator']:{width}} {step['implementation']:27} {printable(step['name'])}"
             for step in steps
         ]
     return lines

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyonednn.base.errors import InvalidArguments
+from pyonednn.base.errors import InvalidArguments, printable
 from pyonednn.cli.data import Array
 
 if TYPE_CHECKING:
     from pyonednn.onnx import NodeArg
+
+# From the root or a drive, through a parent, or with Windows' separator.
+_LEAVES_FOLDER = re.compile(r"^/|^[A-Za-z]:/|(^|/)\.\./|\\")
 
 
 def read(inputs: Sequence[NodeArg], arguments: Sequence[str]) -> dict[str, Array]:
@@ -52,12 +56,25 @@ def check_destination(path: Path, outputs: Sequence[str]) -> None:
         raise InvalidArguments(f"--output: got {path}, expected a file in a folder that exists")
 
 
-def save(path: Path, outputs: dict[str, Array]) -> None:
+def save(path: Path, outputs: dict[str, Array]) -> list[str]:
+    """Returns the key of each output in an `.npz` file, and nothing for an `.npy` file."""
     if path.suffix == ".npy":
         np.save(path, next(iter(outputs.values())))
-        return
+        return []
+    keys = [_key(name, position, outputs) for position, name in enumerate(outputs)]
     # np.savez takes names as keywords, so it has none for an output called "file".
     with zipfile.ZipFile(path, "w") as archive:
-        for name, array in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        for key, array in zip(keys, outputs.values(), strict=True):
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 np.save(member, array)
+    return keys
+
+
+def _key(name: str, position: int, names: Container[str]) -> str:
+    """A key is a file's path to whoever unpacks the archive, so not every name can be one."""
+    if printable(name) == name and not _LEAVES_FOLDER.search(name):
+        return name
+    key = f"output_{position}"
+    while key in names:
+        key += "_"
+    return key

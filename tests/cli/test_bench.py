@@ -1,5 +1,6 @@
 """`pyonednn bench` and `pyonednn info`."""
 
+import io
 import json
 import subprocess
 import sys
@@ -81,10 +82,51 @@ def test_a_timing_has_its_rate(capsys):
 
 
 def test_a_problem_that_cannot_run_does_not_stop_the_others(capsys):
-    huge = "mb60000ic1000oc1000ih1000kh1"
+    huge = "mb6000ic1000oc1000ih1000kh1 ic1oc4294967311iw1kw1"
     status, results = bench(capsys, f"--alg=wino {SMALL} --reset {huge} --stag=ab, {SMALL}")
-    assert [result["status"] for result in results] == ["skipped", "invalid", "invalid", "timed"]
+    assert [result["status"] for result in results] == ["skipped"] * 3 + ["invalid", "timed"]
     assert status == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ("--dt=f8_e5m2:f8_e5m2:f32", "no type f8_e5m2"),
+        ("--attr-post-ops=relu+add:f64", "no type f64"),
+        ("--attr-post-ops=relu+dw:k3s1p1", "no fused depthwise"),
+        ("--attr-scales=attr_post_op_dw_wei:per_oc", "no fused depthwise"),
+        ("--attr-scales=wei:per_oc:bf16", "scales are f32"),
+        ("--attr-rounding-mode=dst:stochastic", "no stochastic"),
+        ("--dir=BWD_D --alg=wino", "no wino"),
+        ("--dir=BWD_D --dt=u8:s8:u8", "in a gradient"),
+        ("--dt=u8:s8:u8 --attr-zero-points=src:common:-2", "-2"),
+        ("--dt=u8:s8:f32 --attr-zero-points=dst:common:1", "only an integer tensor"),
+        ("--skip-impl=gemm,dir", "rules out direct:"),
+        ("--impl=jit", "rules out direct:"),
+    ],
+)
+def test_what_only_benchdnn_can_run_is_skipped_with_its_reason(capsys, options, reason):
+    line = f'--mode=C {options} {SMALL} --reset --skip-impl="ref", {SMALL} --impl=direct {SMALL}'
+    status, results = bench(capsys, line)
+    assert (status, [r["status"] for r in results]) == (0, ["skipped", "passed", "passed"])
+    assert reason in results[0]["reason"]
+
+
+def test_a_lacking_value_skips_only_its_own_problems(capsys):
+    _, results = bench(capsys, f"--dt=f64,f32 {SMALL}")
+    assert [result["status"] for result in results] == ["skipped", "timed"]
+    assert results[0]["problem"] == f"--dt=f64 {results[1]['problem']}"
+
+
+def test_a_problems_name_stays_text(capsys):
+    assert main(["bench", "--mode=C", f"{SMALL}n\x1b[2J"]) == 0
+    assert "n\\x1b[2J\n" in capsys.readouterr().out
+
+
+def test_a_name_is_escaped_where_the_locale_lacks_its_letters(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["bench", "--mode=C", f"{SMALL}ngröße"]) == 0
+    assert rb"ngr\xf6\xdfe" in sys.stdout.buffer.getvalue()
 
 
 def test_the_bar_is_drawn_only_on_a_terminal(capsys, monkeypatch):

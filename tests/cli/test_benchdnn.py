@@ -50,7 +50,7 @@ def test_a_descriptor_is_completed_as_benchdnn_does(text, weights, dst, left, ri
         ("ic4oc4ih8kh3sh0", "sh: got 0"),
         ("g3ic4oc6ih8kh3", "a multiple of g"),
         ("ic4oc4ih2kh3", "leaves no output"),
-        ("--attr-fpmath=bf16", "--attr-fpmath is not supported"),
+        ("--engine=gpu", "--engine is not supported"),
         ("--dt=u8:s8", "--dt: types"),
         ("--dt --reset", "--dt lacks its value"),
         ("--dir=FWD", "--dir: direction"),
@@ -58,12 +58,14 @@ def test_a_descriptor_is_completed_as_benchdnn_does(text, weights, dst, left, ri
         ("--mode=R", "--mode"),
         ("--attr-scales=wei:per_oc:2", "only with the policy common"),
         ("--attr-zero-points=src:common:1.5", "an integer"),
-        ("--attr-post-ops=relu+dw:k3s1p1", "dw, is not supported"),
+        ("--strides=1x2:abc:", "SRC:WEI:DST"),
+        ("--match=(", "a regular expression"),
+        ("--attr-rounding-mode=down", "ARG:environment"),
         ("--attr-post-ops=add", "add's type"),
-        ("--attr-post-ops=relu:1:2:3", r"relu\[:ALPHA"),
+        ("--attr-post-ops=relu:1:2:3:4", r"relu\[:ALPHA"),
         ("--attr-post-ops=sigmoid", "logistic"),
         ("--batch=absent", "no file absent"),
-        (f"--mb={'1,' * 400} --dt={'f32,' * 400} {SMALL}", "more than 100000"),
+        (f"--mb={'1,' * 1000} --dt={'f32,' * 1000} {SMALL}", "more than 1000000"),
     ],
     ids=lambda value: value[:30],
 )
@@ -110,6 +112,53 @@ def test_attributes_have_benchdnns_masks_and_defaults():
     assert attr == dnn.PrimitiveAttr({"src": 0, "weights": 3}, {"src": 2, "dst": 0}, chain)
 
 
+@pytest.mark.parametrize(
+    ("line", "meaning"),
+    [
+        ("--attr-post-ops=tanh:0:0:2.5", "--attr-post-ops=tanh"),
+        ("--attr-scales=src0:common:2:f32+wei:1:f32", "--attr-scales=src:common:2+wei:1"),
+        ("--attr-zero-points=src0:common:1:s32", "--attr-zero-points=src:common:1"),
+        ("--stag=axb --strides=200x1x40x8::", "--stag=200x1x40x8"),
+        ("--strides=:: --attr-rounding-mode=dst:environment", ""),
+        ("--allow-enum-tags-only=0 --check-ref-impl=true --attr-fpmath=bf16", ""),
+    ],
+)
+def test_benchdnns_other_spellings_are_read(line, meaning):
+    (case,) = cases(f"{line} {SMALL}")
+    assert case.keywords() == keywords(f"{meaning} {SMALL}")
+    assert cases(str(case)) == [case]
+
+
+@pytest.mark.parametrize(
+    ("text", "printed"),
+    [
+        ('mb2_ic4oc6_ih5kh3n"a"', 'ic4ih5oc6oh3kh3ph0n"a"'),
+        ("g2mb1ic4oc6ih9kh3sh2iw5kw1dw1", "g2mb1ic4ih9iw5oc6oh4ow5kh3kw1sh2sw1ph0pw0dh0dw1"),
+        ("ic1oc1id4kd2", "ic1id4oc1od3kd2pd0"),
+    ],
+)
+def test_a_pattern_sees_benchdnns_spelling_until_a_reset(text, printed):
+    line = f"--dt=f32,bf16 --match=^--dt=bf16\\S*\\s{printed}$ {SMALL} {text} --reset {SMALL}"
+    found = [(case.types[0], case.shape) for case in cases(line)]
+    assert found == [("bf16", Shape.parse(text)), ("f32", Shape.parse(SMALL))]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--dt=f32,\\\nbf16",
+        "--dt=f32, \\\n  bf16",
+        "--dt=f32, \\ # A comment\n\n# and another\n \\\nbf16",
+        "--dt=f32 \\\n,bf16",
+        "--dt= \\\nf32,bf\\\n16",
+        "\\\n--dt=f32,bf16 \\\n--mb=0 \\",
+    ],
+)
+def test_a_backslash_continues_a_word(tmp_path, text):
+    (tmp_path / "batch").write_text(f"{text}\n{SMALL} \\")
+    assert cases(f"--batch={tmp_path / 'batch'}") == cases(f"--dt=f32,bf16 {SMALL}")
+
+
 def test_batch_files_nest_and_pass_their_options_on(tmp_path):
     (tmp_path / "shapes").write_text(f'{SMALL}n"a#b" # {SMALL}\n--mb=5')
     outer = "\ufeff# --mb=9\r\n--dt=u8:s8:u8,\\\r\n   bf16\t--batch=shapes\r\n"
@@ -122,7 +171,7 @@ def test_batch_files_nest_and_pass_their_options_on(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"\n\n--dt=f64", "batch:3: --dt"),
+        (b"\n\n--dt=f65", "batch:3: --dt"),
         (b"--batch=batch", "does it read itself"),
         (SMALL.encode("utf-16"), "as UTF-8 text"),
     ],

@@ -1,6 +1,8 @@
 """`pyonednn run`, on a model with two inputs and two outputs."""
 
 import json
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -61,6 +63,55 @@ def test_the_report_has_the_answer_and_each_step(capsys):
     report = capsys.readouterr().out
     assert "file: float32 (1, 1, 2, 2); largest: [3] 74, [2] 63, [1] 52, [0] 41\n" in report
     assert " direct:" in report
+
+
+def save_named(name):
+    """The last output gets `name`, which may be bytes that protobuf would refuse to set."""
+    placeholder = "?" * len(name)
+    model = onnx.load("model.onnx")
+    first, last = model.graph.node
+    first.output[0] = last.input[0] = model.graph.output[0].name = "output_1"
+    last.name = last.output[0] = model.graph.output[1].name = placeholder
+    Path("named.onnx").write_bytes(model.SerializeToString().replace(placeholder.encode(), name))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        b"../../x",
+        b"a/../../x",
+        b"/tmp/x",
+        b"..\\x",
+        b"\x1b[2J\nx",
+        b"a\0bc",
+        b"caf\xe9",
+        b"x" * 70_000,
+    ],
+    ids=lambda name: repr(name[:10]),
+)
+def test_an_odd_name_stays_text(capsys, name):
+    save_named(name)
+    assert run("named.onnx a.npy b.npy --profile -o out.npz") == 0
+    lines = capsys.readouterr().out.split("\n")
+    assert all(line.isprintable() and len(line) < 500 for line in lines)
+    assert lines[3].endswith("; saved as output_1_")
+    with zipfile.ZipFile("out.npz") as archive, np.load("out.npz") as saved:
+        assert archive.namelist() == ["output_1.npy", "output_1_.npy"]
+        assert saved["output_1_"].tolist() == (MIXED + B).tolist()
+
+    assert run("named.onnx --profile --json -o out.npz") == 0
+    assert json.loads(capsys.readouterr().out)["outputs"][1]["key"] == "output_1_"
+    assert run("named.onnx -o out.npy") == 2
+    message = capsys.readouterr().err
+    assert message[:-1].isprintable() and len(message) < 3000
+
+
+@pytest.mark.parametrize("name", ["head/logits:0", "y:0", "Größe", "a..b"])
+def test_a_usual_name_is_its_own_key(name):
+    save_named(name.encode())
+    assert run("named.onnx -o out.npz") == 0
+    with np.load("out.npz") as saved:
+        assert list(saved) == ["output_1", name]
 
 
 def test_without_files_the_inputs_are_random(capsys):
