@@ -93,8 +93,13 @@ class _Writable:
 
 def import_array(producer: object) -> NDArray[Any]:
     """A view of a DLPack object's data."""
+    # PyTorch may keep a negation as a flag beside the data, and its export drops the flag.
+    if getattr(producer, "is_neg", bool)():
+        raise BufferError("its memory holds its negation: pass tensor.resolve_neg()")
     adapter = _Bf16AsUint16(producer)
     array = np.from_dlpack(adapter)
+    if array.flags.owndata and array.size:  # NumPy puts new memory in place of a null pointer.
+        raise BufferError("it has no memory: pass a copy of it")
     if adapter.was_unversioned:
         # Before version 1 there is no read-only flag. NumPy assumes it, which would bar every
         # tensor of such a library from being an output.

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+import pyonednn as dnn
 from pyonednn import DataType, InvalidArguments, Memory, MemoryDesc
+from pyonednn.values import dlpack
 from pyonednn.values.memory import PackedLayout, as_array
 
 
@@ -129,3 +131,29 @@ def test_read_only_tensors_stay_so():
 def test_a_producer_that_refuses():
     with pytest.raises(InvalidArguments, match="src: cannot view this Foreign"):
         as_array(Foreign(np.zeros(3, "U1")), "src")
+
+
+class Negated(Foreign):
+    """As PyTorch's `z.conj().imag`, whose export has the wrong sign."""
+
+    def is_neg(self):
+        return True
+
+
+class Unstored(Foreign):
+    """As PyTorch's tensors of zeros that have no storage."""
+
+    def __dlpack__(self, **_):
+        capsule = self.tensor.__dlpack__()
+        dlpack._Tensor.from_address(dlpack._capsule_pointer(capsule, b"dltensor")).data = None
+        return capsule
+
+
+@pytest.mark.parametrize(("producer", "advice"), [(Negated, "resolve_neg"), (Unstored, "a copy")])
+def test_a_tensor_whose_memory_does_not_hold_its_values_is_refused(producer, advice):
+    desc = MemoryDesc((2,), "f32")
+    copy = dnn.Reorder(dnn.Reorder.PrimitiveDesc(src=desc, dst=desc))
+    for name in ("src", "dst"):
+        arguments = {"src": np.ones(2, np.float32), name: producer(np.ones(2, np.float32))}
+        with pytest.raises(dnn.InvalidArguments, match=f"{name}: .*{advice}"):
+            copy.execute(**arguments)
