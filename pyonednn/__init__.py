@@ -139,7 +139,19 @@ class _MovedModules:
         return _MOVED.get(path) or (f"{_MOVED[parent]}.{child}" if parent in _MOVED else None)
 
 
-sys.meta_path.append(_MovedModules())
+class _MissingExtension:
+    """Is asked last, so only where the extension was not built: in a clone, as a rule."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == f"{__name__}._native":
+            raise ImportError(
+                f"pyonednn was imported from {__path__[0]}, which has no extension built for this "
+                "Python. If that is a clone, it hides any installed copy: run Python from another "
+                "folder, or build in place with `make build`."
+            )
+
+
+sys.meta_path += [_MovedModules(), _MissingExtension()]
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of ours.
 

@@ -1,5 +1,6 @@
 """Importing is quick because a program loads only the modules that it uses."""
 
+import shutil
 import subprocess
 import sys
 
@@ -57,6 +58,17 @@ def test_ml_dtypes_loads_with_the_first_bf16_array():
     desc = "dnn.MemoryDesc((2,), 'bf16')"
     assert "ml_dtypes" not in imported_by(f"dnn.Memory({desc})")
     assert "ml_dtypes" in imported_by(f"dnn.Memory({desc}).numpy()")
+
+
+@pytest.mark.parametrize("program", ["import pyonednn as d; d.Engine()", "import pyonednn.onnx"])
+def test_a_clone_without_its_extension_says_what_to_do(tmp_path, program):
+    unbuilt = shutil.ignore_patterns("_native*")
+    shutil.copytree(dnn.__path__[0], tmp_path / "pyonednn", ignore=unbuilt)
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    error = done.stderr.splitlines()[-1]
+    assert error.startswith(f"ImportError: pyonednn was imported from {tmp_path}")
+    assert "from another folder" in error
 
 
 def test_every_lazy_name_is_exported_and_resolves():
