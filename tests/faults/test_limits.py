@@ -283,8 +283,30 @@ def test_terms_of_an_address_may_pass_64_bits():
 @pytest.mark.parametrize("kind", primitives.KINDS)
 @settings(max_examples=EXAMPLES // 20)
 @given(data=st.data())
-def test_an_empty_tensor_is_taken_or_refused(kind, data):
+def test_an_empty_batch_is_taken(kind, data):
     """Only a sum over nothing leaves anything to write, and it is 0. No kernel may stray."""
+    make, requests = primitives.SMALL[kind]
+    request = data.draw(requests) | {"engine": engine_for("avx2", emulate=True), "attr": None}
+    descs = {name: d for name, d in request.items() if isinstance(d, dnn.MemoryDesc)}
+    if "Convolution" in make.__name__:
+        descs = {name: d for name, d in descs.items() if name.endswith(("src", "dst"))}
+    elif kind == "matmul" and descs["weights"].ndim == 2:
+        del descs["weights"]
+    batch = max(d.dims[0] for d in descs.values())  # The others broadcast.
+    empty = {name: d.like([0, *d.dims[1:]]) for name, d in descs.items() if d.dims[0] == batch}
+    pd = make.PrimitiveDesc(**request | empty)
+    arguments = primitives.arguments_for(pd)
+    make(pd).execute(**arguments)
+    for name in primitives.output_names(pd):
+        values = arguments[name].numpy()
+        assert not values.any() if name in ("diff_weights", "diff_bias") else values.size == 0
+
+
+@pytest.mark.parametrize("kind", primitives.KINDS)
+@settings(max_examples=EXAMPLES // 20)
+@given(data=st.data())
+def test_any_other_empty_dim_is_refused_or_no_kernel_strays(kind, data):
+    """The emulator raises if one does."""
     make, requests = primitives.SMALL[kind]
     request = data.draw(requests) | {"engine": engine_for("avx2", emulate=True)}
     if data.draw(st.booleans()):  # Most post-ops' operands no longer fit.
