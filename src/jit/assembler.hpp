@@ -26,7 +26,7 @@ using Location = Xbyak::RegExp;
 using Words = std::vector<std::string>;
 using Code = std::vector<uint8_t>;
 
-// A register, or memory aligned to the vector's size, such as a constant.
+// A register, a constant, or memory at any address.
 using Source = Xbyak::Operand;
 
 // The runs of a `sweep` that takes single steps.

@@ -11,9 +11,8 @@ void max_bytes(Emitter& e, const Vec& d, const Elements& elements) {
       vex ? e.vpmaxsb(d, d, other) : e.pmaxsb(d, other);
     }
   };
-  // SSE would want the memory aligned.
-  if (vex && elements.adjacent && elements.count == e.vector_bytes()) {
-    return raise_to(e.ptr[elements.at(0)]);
+  if (elements.adjacent && elements.count == e.vector_bytes()) {
+    return e.with_operand(e.ptr[elements.at(0)], raise_to);
   }
   const auto loaded = e.vec();
   load_raw(e, loaded, elements);
@@ -21,7 +20,9 @@ void max_bytes(Emitter& e, const Vec& d, const Elements& elements) {
 }
 
 void limit_bytes(Emitter& e, const Vec& v, const Source& bound) {
-  e.has(Feature::avx) ? e.vpminub(v, v, bound) : e.pminub(v, bound);
+  e.with_operand(bound, [&](const Source& safe) {
+    e.has(Feature::avx) ? e.vpminub(v, v, safe) : e.pminub(v, safe);
+  });
 }
 
 ByteInterleaver::ByteInterleaver(Emitter& e) : e_(e), spread_(e.vec()) {
@@ -62,7 +63,9 @@ void mark_unsafe_pairs(Emitter& e, const Vec& d, const Vec& weights) {
 
 void jump_if_any(Emitter& e, const Vec& v, const Source& bits, const Xbyak::Label& target) {
   require(!e.has(Feature::avx512), "AVX-512 tests into masks");
-  e.has(Feature::avx) ? e.vptest(v, bits) : e.ptest(v, bits);
+  e.with_operand(bits, [&](const Source& safe) {
+    e.has(Feature::avx) ? e.vptest(v, safe) : e.ptest(v, safe);
+  });
   e.jnz(target);
 }
 

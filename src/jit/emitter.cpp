@@ -21,6 +21,18 @@ uint8_t predicate_of(Compare compare) {
 
 }  // namespace
 
+// Constants are the only memory that is addressed by a label.
+bool Emitter::must_load(const Source& b) const {
+  return !has(Feature::avx) && b.isMEM() && b.getAddress().getLabel() == nullptr;
+}
+
+void Emitter::with_operand(const Source& b, const std::function<void(const Source&)>& body) {
+  if (!must_load(b)) return body(b);
+  const auto loaded = vec();
+  move(loaded, b);
+  body(loaded);
+}
+
 // SSE overwrites its first input, so it needs a copy, and a detour when d is the second.
 template <class Legacy, class Modern>
 void Emitter::binary(Legacy legacy, Modern modern, const Vec& d, const Vec& a, const Source& b) {
@@ -33,7 +45,7 @@ void Emitter::binary(Legacy legacy, Modern modern, const Vec& d, const Vec& a, c
     move(d, result);
   } else {
     move(d, a);
-    (this->*legacy)(d, b);
+    with_operand(b, [&](const Source& safe) { (this->*legacy)(d, safe); });
   }
 }
 
@@ -164,7 +176,7 @@ void Emitter::compare_into(const Vec& mask, const Vec& a, Compare compare, const
     cmpps(mask, a, predicate_of(compare == Compare::gt ? Compare::lt : Compare::le));
   } else {
     move(mask, a);
-    cmpps(mask, b, predicate_of(compare));
+    with_operand(b, [&](const Source& safe) { cmpps(mask, safe, predicate_of(compare)); });
   }
 }
 
@@ -184,7 +196,8 @@ void Emitter::select(const Vec& d, const Vec& a, Compare compare, const Source& 
   }
   // blendvps would pin the mask to xmm0.
   const auto change = vec();
-  xor_bits(change, if_false, if_true);
+  move(change, if_true);
+  xor_bits(change, change, if_false);
   and_bits(change, change, mask);
   xor_bits(d, if_false, change);
 }
@@ -254,6 +267,11 @@ void Emitter::first_dot(Dot kind, const Vec& sum, const Vec& a, const Source& b)
 
 // The three stages of a dot product that no one instruction makes.
 void Emitter::multiply(Dot kind, const Vec& d, const Vec& a, const Source& b) {
+  // These products commute, so the load can stand in for SSE's copy of a, and takes no register.
+  if (must_load(b) && kind != Dot::safe_u8s8 && !same_register(d, a)) {
+    move(d, b);
+    return multiply(kind, d, d, a);
+  }
   if (kind == Dot::f32) mul_f32(d, a, b);
   if (kind == Dot::s16) binary(&X::pmaddwd, &X::vpmaddwd, d, a, b);
   if (kind == Dot::safe_u8s8) binary(&X::pmaddubsw, &X::vpmaddubsw, d, a, b);

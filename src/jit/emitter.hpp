@@ -26,6 +26,10 @@ class Emitter : public Assembler {
  public:
   using Assembler::Assembler;
 
+  // Lends `b` to an instruction. SSE's arithmetic faults on unaligned memory, and only constants
+  // are known to be aligned, so there any other memory passes through a free register.
+  void with_operand(const Source& b, const std::function<void(const Source& safe)>& body);
+
   // Whole registers, at any alignment.
   void zero(const Vec& d);
   void move(const Vec& d, const Source& a);
@@ -103,6 +107,7 @@ class Emitter : public Assembler {
  private:
   template <class Legacy, class Modern>
   void binary(Legacy legacy, Modern modern, const Vec& d, const Vec& a, const Source& b);
+  bool must_load(const Source& b) const;
   void multiply(Dot kind, const Vec& d, const Vec& a, const Source& b);
   void widen(Dot kind, const Vec& v);
   void add_products(Dot kind, const Vec& sum, const Vec& products);

@@ -124,6 +124,24 @@ class TestAgainstTheReference:
         check(data.draw, layer, engine)
 
 
+@pytest.mark.parametrize("isa", NATIVE_ISAS)
+def test_the_bias_gradient_of_a_slice_of_channels(isa):
+    """diff_dst is read in place, with its pixels at odd multiples of four bytes."""
+    src = np.ones((1, 4, 4, 8), np.float32).transpose(0, 3, 1, 2)
+    whole = np.arange(16 * 35, dtype=np.float32).reshape(1, 4, 4, 35)
+    diff_dst = whole[..., :32].transpose(0, 3, 1, 2)
+    pd = dnn.ConvolutionBackwardWeights.PrimitiveDesc(
+        src=dnn.MemoryDesc.of(src),
+        diff_dst=dnn.MemoryDesc.of(diff_dst),
+        diff_weights=dnn.MemoryDesc((32, 8, 1, 1), "f32"),
+        diff_bias=dnn.MemoryDesc((32,), "f32"),
+        engine=engine_for(isa),
+    )
+    assert "diff_dst is read in place" in pd.explain()
+    _, diff_bias = dnn.ConvolutionBackwardWeights(pd).execute(src=src, diff_dst=diff_dst)
+    assert_same_bits(diff_bias, diff_dst.sum((0, 2, 3)))
+
+
 @pytest.mark.parametrize("isa", dnn.Isa)
 def test_gradients_match_finite_differences(isa):
     """The loss is linear in each input, and small whole numbers make its differences exact."""

@@ -4,6 +4,7 @@
 """
 
 from .faults import (
+    AssumedAlignment,
     ChangedMxcsr,
     ClobberedRegister,
     DirtyUpperHalves,
@@ -23,6 +24,7 @@ from .runner import Emulator
 
 __all__ = [
     "ISA_BITS",
+    "AssumedAlignment",
     "ChangedMxcsr",
     "ClobberedRegister",
     "DirtyUpperHalves",

@@ -28,6 +28,10 @@ class Misaligned(Fault):
     """A legacy SSE instruction or an aligned move has a misaligned memory operand."""
 
 
+class AssumedAlignment(Fault):
+    """SSE arithmetic reads memory other than the kernel's constants, which may be misaligned."""
+
+
 class ClobberedRegister(Fault):
     """A callee-saved register differs at return."""
 

@@ -2,7 +2,15 @@
 
 from collections import Counter
 
-from iced_x86 import Decoder, DecoderOptions, FlowControl, Mnemonic
+from iced_x86 import (
+    Decoder,
+    DecoderOptions,
+    EncodingKind,
+    FlowControl,
+    MemorySizeExt,
+    Mnemonic,
+    OpKind,
+)
 
 from .faults import Fault, OutOfBounds, TileFault, UnknownInstruction
 from .instructions import build_step
@@ -17,7 +25,19 @@ _DIRTYING = {
     for register, (kind, number, size) in REGISTERS.items()
     if kind is Kind.VECTOR and size > 16 and number < 16
 }
+_UNALIGNED_LOADS = (Mnemonic.MOVUPS, Mnemonic.MOVUPD, Mnemonic.MOVDQU, Mnemonic.LDDQU)
 _MAX_SHARED_STEPS = 100_000
+
+
+def _assumes_alignment(instruction):
+    """Stores are left out: the one aligned store, which streams, follows a test of its address."""
+    return (
+        instruction.encoding == EncodingKind.LEGACY
+        and instruction.op1_kind == OpKind.MEMORY
+        and MemorySizeExt.size(instruction.memory_size) == 16
+        and instruction.mnemonic not in _UNALIGNED_LOADS
+        and not instruction.is_ip_rel_memory_operand
+    )
 
 
 class Block:
@@ -27,6 +47,7 @@ class Block:
         self.instructions, self.size = instructions, len(instructions)
         *self.steps, self.branch = steps
         self.counts = Counter(MNEMONIC_NAMES[each.mnemonic] for each in instructions)
+        self.assumes_alignment = next(filter(_assumes_alignment, instructions), None)
         self.leaves_dirty = None  # as the block found them
         for instruction in instructions:
             if instruction.op0_register in _DIRTYING:

@@ -8,7 +8,14 @@ from operator import length_hint
 
 import numpy as np
 
-from .faults import ClobberedRegister, DirtyUpperHalves, Fault, RunawayLoop, TilesNotReleased
+from .faults import (
+    AssumedAlignment,
+    ClobberedRegister,
+    DirtyUpperHalves,
+    Fault,
+    RunawayLoop,
+    TilesNotReleased,
+)
 from .machine import GPR_NAMES, MASK64, Machine
 from .program import Program
 from .tiles import Tiles
@@ -26,11 +33,12 @@ class Emulator:
     """Runs kernels on this process's memory, and raises a `Fault` for the first broken rule.
 
     `counts` sums the executed instructions by lower-case mnemonic. `tiles` persists between calls,
-    as a thread's tile state does. `limit` bounds the instructions of one call.
+    as a thread's tile state does. `limit` bounds the instructions of one call. Without
+    `trusts_alignment`, SSE arithmetic may read no memory but constants, however it is aligned.
     """
 
-    def __init__(self, limit=20_000_000):
-        self.limit = limit
+    def __init__(self, limit=20_000_000, *, trusts_alignment=True):
+        self.limit, self.trusts_alignment = limit, trusts_alignment
         self.counts = Counter()
         self.tiles = Tiles()
 
@@ -68,6 +76,10 @@ class Emulator:
                 raise
             visits[block] += 1
         for block, times in visits.items():
+            if block.assumes_alignment and not self.trusts_alignment:
+                fault = AssumedAlignment("the operand must first be loaded to a register")
+                fault.locate(block.assumes_alignment)
+                raise fault
             for mnemonic, count in block.counts.items():
                 self.counts[mnemonic] += count * times
 

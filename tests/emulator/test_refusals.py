@@ -180,6 +180,15 @@ def test_misaligned_operand(faulty, correct):
         run(faulty, buffer(128))
 
 
+@pytest.mark.parametrize("faulty", ["mulps xmm0, [rax]", "ptest xmm0, [rax]", "movaps xmm0, [rax]"])
+def test_assumed_alignment(faulty):
+    emulator = emu.Emulator(trusts_alignment=False)
+    correct = "movups xmm1, [rax]; pmovzxbd xmm0, [rax]; vmulps xmm0, xmm0, [rax]"
+    run(correct, buffer(16), emulator=emulator)
+    with pytest.raises(emu.AssumedAlignment, match=faulty.split()[0]):
+        run(faulty, buffer(16), emulator=emulator)
+
+
 @pytest.mark.parametrize("register", ["rbx", "rbp", "r12", "r13", "r14", "r15"])
 def test_clobbered_register(register):
     run(f"push {register}; mov {register}, 0; pop {register}")

@@ -11,7 +11,7 @@ import pyonednn as dnn
 from pyonednn.reference.tensors import store
 from support import strategies
 from support.engines import NATIVE_ISAS, engine_for, vector_isa, with_tiny_cache
-from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
+from support.tensors import assert_gaps_untouched, assert_same_bits, blank, place, random_values
 
 EXAMPLES = settings().max_examples
 SPECIAL = np.array([0.0, -0.0, np.inf, -np.inf, np.nan], np.float32)
@@ -61,20 +61,20 @@ def check_forward(descs, engine, seed):
     assert_ran(pd, "prelu", engine)
     x, w = (values(rng, descs[name], special=True) for name in ("src", "weights"))
     src = place(x, pd.src_desc)
-    dst = src if pd.src_desc == pd.dst_desc else dnn.Memory(pd.dst_desc)
+    dst = src if pd.src_desc == pd.dst_desc else blank(pd.dst_desc, seed)
     dnn.PReLUForward(pd).execute(src=src, weights=place(w, pd.weights_desc), dst=dst)
     assert_same_bits(dst, dnn.reference.prelu(x, w, dtype=pd.dst_desc.dtype))
     assert_gaps_untouched(dst)
 
 
-def run_backward(pd, x, w, dy):
+def run_backward(pd, x, w, dy, seed=0):
     diff_dst = place(dy, pd.diff_dst_desc)
     return dnn.PReLUBackward(pd).execute(
         src=place(x, pd.src_desc),
         weights=place(w, pd.weights_desc),
         diff_dst=diff_dst,
-        diff_src=diff_dst if pd.diff_src_desc == diff_dst.desc else dnn.Memory(pd.diff_src_desc),
-        diff_weights=dnn.Memory(pd.diff_weights_desc),
+        diff_src=diff_dst if pd.diff_src_desc == diff_dst.desc else blank(pd.diff_src_desc, seed),
+        diff_weights=blank(pd.diff_weights_desc, seed),
     )
 
 
@@ -101,7 +101,7 @@ def check_backward(descs, engine, seed):
     pd = dnn.PReLUBackward.PrimitiveDesc(**descs, engine=engine)
     assert_ran(pd, "prelu_backward", engine)
     x, w, dy = (values(rng, descs[name], seed % 4 == 1) for name in ("src", "weights", "diff_dst"))
-    diff_src, diff_weights = run_backward(pd, x, w, dy)
+    diff_src, diff_weights = run_backward(pd, x, w, dy, seed)
     assert_same_bits(diff_src, dnn.reference.prelu_backward(x, w, dy, dtype=diff_src.desc.dtype)[0])
     assert_is_the_sum(diff_weights, x, w, dy)
     assert_gaps_untouched(diff_src)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import pyonednn as dnn
 from support import strategies
-from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
+from support.tensors import anywhere, assert_gaps_untouched, assert_same_bits, place, random_values
 
 
 def dense(most):
@@ -99,7 +99,7 @@ def run(request, engine, seed=0, values=random_values, **given):
         for name, desc in descs.items()
     }
     if pd.attr.scratchpad_mode == "user":
-        tensors["scratchpad"] = np.full(pd.scratchpad_desc.size, 0xFF, np.uint8)
+        tensors["scratchpad"] = anywhere(np.full(pd.scratchpad_desc.size, 0xFF, np.uint8))
     got = dnn.ConvolutionForward(pd).execute(**tensors, **attributes)
     geometry = {
         k: request[k] for k in ("strides", "dilates", "padding_l", "padding_r") if k in request

@@ -26,7 +26,7 @@ NATIVE_ISAS = tuple(filter(on_hardware, dnn.Isa))
 
 @functools.cache
 def shared_emulator():
-    return Emulator()
+    return Emulator(trusts_alignment=False)
 
 
 def engine_for(isa, threads=1, *, emulate=False, cache=0):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import pyonednn as dnn
 from support.engines import engine_for
-from support.tensors import place, random_values
+from support.tensors import anywhere, place, random_values
 
 BYTES = ("u8", "s8")
 TYPES = (*BYTES, "f32", "s32", "bf16", "f16")
@@ -30,11 +30,20 @@ def engines(isas, emulate=False):
 
 @st.composite
 def descs(draw, dims, dtype):
-    """Channels-last, row-major, blocked in usual and odd ways, or a permuted view with gaps."""
+    """Channels-last, row-major, blocked in usual and odd ways, or a view with gaps.
+
+    A "slice" of a channels-last or row-major array can often be read in place, at odd strides.
+    """
     rank = len(dims)
     tags = ["axb", "axb", "axb", "abx", "aBx8b", "aBx16b", "ABx3a2b"] if rank > 1 else ["a"]
-    layout = draw(st.sampled_from([*tags, "view"]))
-    if layout == "view":
+    layout = draw(st.sampled_from([*tags, "slice", "slice", "view"]))
+    if layout == "slice":
+        channels_last = [0, *range(2, rank), 1][:rank]
+        order = draw(st.sampled_from((channels_last, channels_last, range(rank))))
+        spans = [dims[axis] for axis in order]
+        spans[-1] += draw(st.integers(1, 3))
+        layout = [math.prod(spans[order.index(axis) + 1 :]) for axis in range(rank)]
+    elif layout == "view":
         order = draw(st.permutations(range(rank)))
         spans = [dims[axis] + draw(st.integers(0, 2)) for axis in order]
         step = draw(st.integers(1, 2))
@@ -83,7 +92,10 @@ def attribute_values(rng, attr, descs, typical_scales=None):
 
     def scales(name, mask):
         typical = (typical_scales or {}).get(name, 0.5)
-        return (typical * rng.uniform(0.5, 2, count(name, mask))).astype(np.float32)
+        return anywhere((typical * rng.uniform(0.5, 2, count(name, mask))).astype(np.float32))
+
+    def zero_points(name, mask):
+        return anywhere(random_values(rng, count(name, mask), descs[name].dtype).astype(np.int32))
 
     def operand(desc):
         return place(random_values(rng, desc.dims, desc.dtype), desc)
@@ -91,10 +103,7 @@ def attribute_values(rng, attr, descs, typical_scales=None):
     operands = attr.post_ops.operand_descs(descs["dst"])
     return {
         "scales": {name: scales(name, mask) for name, mask in attr.scales.items()},
-        "zero_points": {
-            name: random_values(rng, count(name, mask), descs[name].dtype).astype(np.int32)
-            for name, mask in attr.zero_points.items()
-        },
+        "zero_points": {name: zero_points(name, mask) for name, mask in attr.zero_points.items()},
         "post_ops": {
             position: tuple(map(operand, parts)) if len(parts) > 1 else operand(parts[0])
             for position, parts in enumerate(operands)
