@@ -171,12 +171,36 @@ def test_programming_errors_are_caught_while_building():
     for escaped in (i, inner):
         with pytest.raises(ValueError, match="outside the block"):
             s.call(THREE, x=escaped, y=0, z=0)
-    with (
-        s.loop(1, parallel=True),
-        pytest.raises(ValueError, match="cannot hold another"),
-        s.loop(2, parallel=True),
-    ):
-        pass
+    late = s.scratch("late", 4)
+    with s.once(), pytest.raises(ValueError, match="only the rest of the schedule"):
+        s.call(THREE, x=late, y=0, z=0)
+
+
+def test_a_parallel_loop_inside_another_stays_on_its_thread_with_scratch_of_its_own():
+    s = ScheduleBuilder(2)
+    with s.loop(2, parallel=True), s.loop(3, parallel=True):
+        s.call(THREE, x=s.scratch("own", 8), y=0, z=0)
+    schedule = s.finish()
+    assert schedule.listing().count("parallel") == 1
+    assert [region.copies for region in schedule.scratchpad.regions] == [2]
+
+
+def test_the_setup_runs_first_and_names_what_it_reads():
+    def build(s):
+        s.call(THREE, x=1, y=0, z=0)
+        with s.once():
+            s.call(THREE, x=2, y=0, z=0)
+        with s.loop(2), s.once():
+            s.call(THREE, x=3, y=0, z=0)
+
+    assert [words[0] for words in record(build).words] == [2, 1, 3, 3]
+    s = ScheduleBuilder(1)
+    with s.once():
+        s.call(THREE, x=s.buffer("scales.src"), y=s.scratch("folded", 70), z=0)
+    s.call(THREE, x=s.buffer("src"), y=s.scratch("band", 8), z=0)
+    schedule = s.finish()
+    assert schedule.setup_reads == {"scales.src"}
+    assert (schedule.scratchpad.prepared_bytes, schedule.scratchpad.scratch_bytes) == (128, 64)
 
 
 def test_the_listing_reads_like_the_loop_nest():

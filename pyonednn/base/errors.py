@@ -4,6 +4,8 @@ import reprlib
 
 from pyonednn.base.exporting import public
 
+LONGEST_SHOWN = 200
+
 
 @public
 class Error(Exception):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.base.parsing import parse_int
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.benchdnn.attributes import parse_number
 from pyonednn.benchdnn.case import OPTIONS, Case
 from pyonednn.benchdnn.shape import Shape
-from pyonednn.values.memory import MAX_DIM
 
 MAX_JOBS = 1_000_000
 MAX_NESTING = 32

@@ -19,6 +19,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from pyonednn import _native
 from pyonednn.base.errors import Unimplemented, invalid
 from pyonednn.base.integers import ceil_div
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.execution import dispatch, fallback, verbose
 from pyonednn.execution.arguments import Argument
 from pyonednn.execution.dispatch import Implementation, Problem
@@ -27,7 +28,7 @@ from pyonednn.execution.signature import Signature
 from pyonednn.values.attributes import PrimitiveAttr, ScratchpadMode
 from pyonednn.values.data_types import DataType
 from pyonednn.values.engine import Engine
-from pyonednn.values.memory import MAX_DIM, MemoryDesc
+from pyonednn.values.memory import MemoryDesc
 from pyonednn.values.value import reduce_to
 
 _Desc = TypeVar("_Desc", bound=MemoryDesc | None)

@@ -9,7 +9,7 @@
     schedule = s.finish()
 
 The body of a `with` runs once, to record what the executor repeats. Whatever is known already is
-computed at once: ints in, ints out. A variable must not be used outside the block that made it.
+computed at once: sizes in, sizes out. A variable must not be used outside the block that made it.
 """
 
 import math
@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple, Protocol, TypeAlias
 
 from pyonednn import _native
+from pyonednn.base.sizes import OpenSize, Size, estimate, is_open, maximum, minimum, same
 from pyonednn.execution.scratchpad import Booking, Scratchpad
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
@@ -42,25 +43,24 @@ class Expr:
 
     __slots__ = ("constant", "terms")
 
-    def __init__(self, constant: int, terms: Mapping[int, int]) -> None:
-        """`terms` has each variable's factor, which is never 0."""
+    def __init__(self, constant: Size, terms: Mapping[int, Size]) -> None:
+        """`terms` has each variable's factor, which is never the constant 0."""
         self.constant: Final = constant
         self.terms: Final = terms
 
     def __add__(self, other: "Word") -> "Word":
         if not isinstance(other, Expr):
-            return Expr(self.constant + operator.index(other), self.terms)
+            return Expr(self.constant + other, self.terms)
         terms = dict(self.terms)
         for variable, factor in other.terms.items():
             terms[variable] = terms.get(variable, 0) + factor
-            if not terms[variable]:
+            if same(terms[variable], 0):
                 del terms[variable]
         constant = self.constant + other.constant
         return Expr(constant, terms) if terms else constant
 
-    def __mul__(self, other: int) -> "Word":
-        scale = operator.index(other)
-        if scale in (0, 1):
+    def __mul__(self, scale: Size) -> "Word":
+        if not isinstance(scale, OpenSize) and operator.index(scale) in (0, 1):
             return self if scale else 0
         return Expr(self.constant * scale, {v: f * scale for v, f in self.terms.items()})
 
@@ -73,15 +73,15 @@ class Expr:
     def __sub__(self, other: "Word") -> "Word":
         return self + -other
 
-    def __rsub__(self, other: int) -> "Word":
+    def __rsub__(self, other: Size) -> "Word":
         return -self + other
 
     def __bool__(self) -> bool:
         raise TypeError("an Expr has no value until the schedule runs: use ScheduleBuilder.when")
 
 
-Word: TypeAlias = Expr | int
-"""An int64 of a schedule, known already or only at run time: a count, an index or an address."""
+Word: TypeAlias = Expr | Size
+"""An int64 of a schedule: a count, an index or an address. An Expr is known only as it runs."""
 
 
 class Conf(Protocol):
@@ -108,7 +108,7 @@ class Let(NamedTuple):
 
     variable: int
     value: Word
-    divisor: int
+    divisor: Size
     lo: Word
     hi: Word
 
@@ -137,6 +137,10 @@ class Schedule:
     """A finished schedule. It names its kernels, but holds no code."""
 
     native: _native.Schedule
+    setup: tuple[Node, ...]
+    """What `ScheduleBuilder.once` recorded."""
+    setup_reads: frozenset[str]
+    """The arguments that the setup depends on, and "sizes" if it depends on the shape."""
     nodes: tuple[Node, ...]
     variables: tuple[str, ...]
     buffers: Mapping[str, int]
@@ -149,7 +153,7 @@ class Schedule:
 
     def listing(self) -> str:
         """The loop nest as pseudocode. Words that are 0 are left out."""
-        return "\n".join(self._lines(self.nodes))
+        return "\n".join(self._lines((*self.setup, *self.nodes)))
 
     def _lines(self, nodes: Sequence[Node]) -> Iterator[str]:
         names, text = self.variables, self._text
@@ -159,26 +163,27 @@ class Schedule:
                     yield f"{'parallel ' * parallel}for {names[variable]} in range({text(trips)}):"
                     yield from (f"  {line}" for line in self._lines(body))
                 case Let(variable, value, divisor, lo, hi):
-                    quotient = text(value) if divisor == 1 else f"({text(value)}) // {divisor}"
+                    quotient = text(value) if same(divisor, 1) else f"({text(value)}) // {divisor}"
                     yield f"{names[variable]} = {self._clamped(quotient, lo, hi)}"
                 case Read(variable, address, lo, hi):
                     yield f"{names[variable]} = {self._clamped(f'int32[{text(address)}]', lo, hi)}"
                 case Call(kernel, words):
                     spec = self.kernels[kernel]
                     named = zip(spec.words, words, strict=True)
-                    yield f"{spec.name}({', '.join(f'{n}={text(w)}' for n, w in named if w != 0)})"
+                    shown = [(name, word) for name, word in named if not same(word, 0)]
+                    yield f"{spec.name}({', '.join(f'{n}={text(w)}' for n, w in shown)})"
 
     def _clamped(self, text: str, lo: Word, hi: Word) -> str:
-        if lo != _LOWEST:
+        if not same(lo, _LOWEST):
             text = f"max({text}, {self._text(lo)})"
-        return text if hi == _HIGHEST else f"min({text}, {self._text(hi)})"
+        return text if same(hi, _HIGHEST) else f"min({text}, {self._text(hi)})"
 
     def _text(self, value: Word) -> str:
         if not isinstance(value, Expr):
             return str(value)
-        prefixes = {1: "", -1: "-"}
+        prefixes: dict[Size, str] = {1: "", -1: "-"}
         parts = [prefixes.get(f, f"{f}*") + self.variables[v] for v, f in value.terms.items()]
-        if value.constant:
+        if not same(value.constant, 0):
             parts.append(str(value.constant))
         return " + ".join(parts).replace("+ -", "- ")
 
@@ -188,7 +193,12 @@ class ScheduleBuilder:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._block: list[Node] = []
+        self._setup: list[Node] = []
+        self._body: list[Node] = []
+        self._block = self._body
+        self._in_setup = False
+        self._setup_reads: set[str] = set()
+        self._unprepared: set[int] = set()  # Variables that the setup must not use.
         self._variables = ["thread"]
         self._ended: set[int] = set()  # Variables whose block has closed.
         self._buffers: dict[str, int] = {}
@@ -206,19 +216,24 @@ class ScheduleBuilder:
             self._buffers[name] = self._variable(name)
         return Expr(0, {self._buffers[name]: 1})
 
-    def scratch(self, name: str, nbytes: int, per_thread: bool = False) -> Expr:
+    def scratch(self, name: str, nbytes: Size, per_thread: bool = False) -> Expr:
         """Book an uninitialised, 64-byte aligned region, and give its address.
 
-        For a per-thread region that is the running thread's copy: thread 0's outside parallel
-        loops. Any thread may run any task, so a task cannot count on what an earlier one left.
+        A region that is booked in a parallel loop is per-thread. Its address is that of the
+        running thread's copy: thread 0's outside parallel loops. Any thread may run any task, so
+        a task cannot count on what an earlier one left.
         """
-        if nbytes < 0:
+        if estimate(nbytes) < 0:
             raise ValueError(f"scratch region {name!r} has {nbytes} bytes")
         repeats = sum(b.name.partition("#")[0] == name for b in self._bookings.values())
         name = f"{name}#{repeats + 1}" if repeats else name
         variable = self._variable(f"scratch.{name}")
-        booking = self._bookings[variable] = Booking(name, nbytes, per_thread)
-        own_copy = {_THREAD: booking.thread_stride} if booking.thread_stride else {}
+        per_thread |= self._in_parallel
+        booking = Booking(name, nbytes, per_thread, prepared=self._in_setup and not per_thread)
+        self._bookings[variable] = booking
+        if not self._in_setup:
+            self._unprepared.add(variable)
+        own_copy = {} if same(booking.thread_stride, 0) else {_THREAD: booking.thread_stride}
         return Expr(0, {variable: 1, **own_copy})
 
     def constant(self, data: bytes) -> Expr:
@@ -228,30 +243,47 @@ class ScheduleBuilder:
         return Expr(0, {variable: 1})
 
     @contextmanager
+    def once(self) -> Iterator[None]:
+        """Record the block as setup: work on scales, zero points and weights alone.
+
+        The setup runs first, and a model whose arguments to it are constants runs it only once.
+        Inside a loop, the block stays where it is.
+        """
+        if self._block is not self._body or self._in_parallel:
+            yield
+            return
+        self._block, self._in_setup = self._setup, True
+        yield
+        self._block, self._in_setup = self._body, False
+        self._end_scope(self._setup)
+
+    @contextmanager
     def loop(self, count: Word, parallel: bool = False) -> Iterator[Word]:
-        """Repeat the block for an index from 0 to `count` - 1. A parallel loop joins at its end."""
-        if parallel and self._in_parallel:
-            raise ValueError("a parallel loop cannot hold another")
+        """Repeat the block for an index from 0 to `count` - 1.
+
+        A parallel loop joins at its end. Inside another, it runs on that one's thread.
+        """
+        parallel &= not self._in_parallel
         self._in_parallel |= parallel
-        if count == 1:
+        if same(count, 1):
             yield 0
         else:
-            self._check_scope(count)
+            self._use(count)
             if parallel:
-                tasks = self.threads if isinstance(count, Expr) else count
+                tasks = count if isinstance(count, int) else self.threads
                 self._threads_used = max(self._threads_used, min(tasks, self.threads))
             loop = Loop(self._variable(f"i{len(self._variables)}"), count, parallel, [])
             outer, self._block = self._block, loop.body
             yield Expr(0, {loop.variable: 1})
             self._block = outer
             self._ended.add(loop.variable)
-            self._ended.update(node.variable for node in loop.body if not isinstance(node, Call))
-            if isinstance(count, Expr) or count > 0:
+            self._end_scope(loop.body)
+            if not isinstance(count, int) or count > 0:
                 outer.append(loop)
         self._in_parallel &= not parallel
 
     @contextmanager
-    def loops(self, *counts: int, parallel: bool = False) -> Iterator[tuple[Word, ...]]:
+    def loops(self, *counts: Size, parallel: bool = False) -> Iterator[tuple[Word, ...]]:
         """A nest of loops, outermost first. A parallel nest is one flat loop, unravelled."""
         if not counts:
             yield ()
@@ -269,31 +301,32 @@ class ScheduleBuilder:
             yield
 
     def clamp(
-        self, value: Word, lo: Word | None = None, hi: Word | None = None, divisor: int = 1
+        self, value: Word, lo: Word | None = None, hi: Word | None = None, divisor: Size = 1
     ) -> Word:
         """`min(max(value // divisor, lo), hi)`, for a positive divisor."""
         if divisor < 1:
             raise ValueError(f"a divisor must be positive, not {divisor}")
-        if lo is None and hi is None and divisor == 1:
+        if lo is None and hi is None and same(divisor, 1):
             return value
-        lo, hi = _LOWEST if lo is None else lo, _HIGHEST if hi is None else hi
         if not (isinstance(value, Expr) or isinstance(lo, Expr) or isinstance(hi, Expr)):
-            return min(max(value // divisor, lo), hi)
-        self._check_scope(value, lo, hi)
+            quotient = value // divisor if lo is None else maximum(value // divisor, lo)
+            return quotient if hi is None else minimum(quotient, hi)
+        lo, hi = _LOWEST if lo is None else lo, _HIGHEST if hi is None else hi
+        self._use(value, divisor, lo, hi)
         return self._define(Let(self._variable(), value, divisor, lo, hi))
 
     def min(self, a: Word, b: Word) -> Word:
         """The smaller of two values."""
         return self.clamp(a, hi=b)
 
-    def divmod(self, value: Word, n: int) -> tuple[Word, Word]:
+    def divmod(self, value: Word, n: Size) -> tuple[Word, Word]:
         """`value // n` and `value % n`, as in Python."""
         quotient = self.clamp(value, divisor=n)
         return quotient, value - quotient * n
 
     def read(self, address: Word, lo: Word, hi: Word) -> Expr:
         """The int32 at `address`, clamped, so that no data can send a kernel out of bounds."""
-        self._check_scope(address, lo, hi)
+        self._use(address, lo, hi)
         return self._define(Read(self._variable(), address, lo, hi))
 
     def call(self, conf: Conf, /, **words: Word) -> None:
@@ -307,7 +340,7 @@ class ScheduleBuilder:
         if self._calls > MAX_CALLS:
             raise TooLarge(MAX_CALLS, "kernel calls")
         values = [words[name] for name in names]
-        self._check_scope(*values)
+        self._use(*values)
         self._block.append(Call(self._kernels.setdefault(spec, len(self._kernels)), values))
 
     def note(self, text: str) -> None:
@@ -318,16 +351,20 @@ class ScheduleBuilder:
         """Lay out the scratchpad, and hand the nodes to the executor."""
         scratchpad = Scratchpad.of(self._bookings.values(), self._threads_used)
         native = _native.Schedule(
-            nodes=self._block,
+            setup=self._setup,
+            nodes=self._body,
             variables=len(self._variables),
             threads=self._threads_used,
             regions=dict(zip(self._bookings, scratchpad.regions, strict=True)),
-            scratch_bytes=scratchpad.size,
+            prepared_bytes=scratchpad.prepared_bytes,
+            scratch_bytes=scratchpad.scratch_bytes,
             constants=self._constants,
         )
         return Schedule(
             native=native,
-            nodes=tuple(self._block),
+            setup=tuple(self._setup),
+            setup_reads=frozenset(self._setup_reads),
+            nodes=tuple(self._body),
             variables=tuple(self._variables),
             buffers=dict(self._buffers),
             kernels=tuple(self._kernels),
@@ -344,18 +381,32 @@ class ScheduleBuilder:
 
     def _define(self, node: Let | Read) -> Expr:
         self._block.append(node)
+        if not self._in_setup:
+            self._unprepared.add(node.variable)
         return Expr(0, {node.variable: 1})
 
-    def _unravel(self, flat: Word, counts: Sequence[int]) -> tuple[Word, ...]:
+    def _unravel(self, flat: Word, counts: Sequence[Size]) -> tuple[Word, ...]:
         indices: list[Word] = []
         for axis, count in enumerate(counts):
             index: Word = 0
-            if count > 1:
-                index, flat = self.divmod(flat, math.prod(counts[axis + 1 :]) or 1)
+            if not same(count, 1):
+                index, flat = self.divmod(flat, maximum(math.prod(counts[axis + 1 :]), 1))
             indices.append(index)
         return tuple(indices)
 
-    def _check_scope(self, *values: Word) -> None:
+    def _end_scope(self, nodes: Sequence[Node]) -> None:
+        self._ended.update(node.variable for node in nodes if not isinstance(node, Call))
+
+    def _use(self, *values: Word) -> None:
         for value in values:
             if isinstance(value, Expr) and not self._ended.isdisjoint(value.terms):
                 raise ValueError("a variable is used outside the block that made it")
+            if self._in_setup and not isinstance(value, int):
+                self._use_in_setup(value if isinstance(value, Expr) else Expr(value, {}))
+
+    def _use_in_setup(self, value: Expr) -> None:
+        if not self._unprepared.isdisjoint(value.terms):
+            raise ValueError("the setup uses what only the rest of the schedule makes")
+        self._setup_reads.update(n for n, v in self._buffers.items() if v in value.terms)
+        if any(map(is_open, (value.constant, *value.terms.values()))):
+            self._setup_reads.add("sizes")

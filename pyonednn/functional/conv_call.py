@@ -9,6 +9,7 @@ import numpy as np
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.parsing import is_sequence, parse_int
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.execution.primitive import checked_engine
 from pyonednn.functional import interop
 from pyonednn.functional.conv_primitive import Convolution, Counts, Window, convolution_for
@@ -16,7 +17,7 @@ from pyonednn.functional.forms import form_of
 from pyonednn.primitives.pointwise.reorder import reorder
 from pyonednn.values.engine import Engine
 from pyonednn.values.geometry import PerAxis, per_axis
-from pyonednn.values.memory import MAX_DIM, MemoryDesc
+from pyonednn.values.memory import MemoryDesc
 from pyonednn.values.post_ops import PostOps
 
 _NO_POST_OPS = PostOps()

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.functional.forms import CACHED_PRIMITIVES, Form, desc_of
 from pyonednn.primitives.convolution.forward import ConvolutionForward
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.data_types import DataType
 from pyonednn.values.engine import Engine
 from pyonednn.values.geometry import Axis, PerAxis, geometry_keywords, per_axis
-from pyonednn.values.memory import MAX_DIM, MemoryDesc
+from pyonednn.values.memory import MemoryDesc
 from pyonednn.values.post_ops import PostOps
 
 Counts: TypeAlias = tuple[tuple[str, int], ...]

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.onnx.graph import F32, Array, Shape
-from pyonednn.values.memory import MAX_DIM
 
 # A tie counts as one even where dividing by the scale has moved it by a last place or two.
 _ROUNDINGS: dict[str, Callable[[Array], Any]] = {

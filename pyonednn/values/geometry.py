@@ -7,7 +7,7 @@ from typing import Any
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.integers import truncating_div
 from pyonednn.base.parsing import is_sequence, parse_int, parse_ints
-from pyonednn.values.memory import MAX_DIM
+from pyonednn.base.sizes import MAX_DIM
 
 PerAxis = int | Sequence[int]
 Geometry = tuple[PerAxis, PerAxis, PerAxis, PerAxis | None]

@@ -14,6 +14,7 @@ from pyonednn.base import buffers
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import is_sequence, parse_ints
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.values import dlpack, layouts
 from pyonednn.values.data_types import DataType
 from pyonednn.values.layouts import MAX_RANK, Factors, Format
@@ -22,7 +23,6 @@ from pyonednn.values.value import Value, reduce_to
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-MAX_DIM = 2**31 - 1
 MAX_BYTES = 2**47 - 1  # all of a process's address space
 
 _COPY_ADVICE = "pass a copy, such as np.ascontiguousarray(x)"

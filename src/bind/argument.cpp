@@ -49,7 +49,7 @@ const Vocabulary& vocabulary() {
 Vocabulary::Vocabulary()
     : ndarray(nb::module_::import_("numpy").attr("ndarray")),
       numpy_scalar(nb::module_::import_("numpy").attr("number")),
-      memory(nb::module_::import_("pyonednn.memory").attr("Memory")) {}
+      memory(nb::module_::import_("pyonednn.values.memory").attr("Memory")) {}
 
 Argument::Argument(nb::handle declaration)
     : keyword(declaration.attr("keyword")),

@@ -1,4 +1,4 @@
-// Checks one run-time argument against its declaration in pyonednn/arguments.py.
+// Checks one run-time argument against its declaration in pyonednn/execution/arguments.py.
 //
 // This decides only whether a value fits. Conversions, and the wording of errors, are Python's.
 #pragma once

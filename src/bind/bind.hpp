@@ -8,6 +8,7 @@ namespace pyonednn {
 void bind_cpu(nanobind::module_& module);
 void bind_kernel_cache(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
+void bind_tape(nanobind::module_& module);
 void bind_schedule(nanobind::module_& module);
 void bind_program(nanobind::module_& module);
 void bind_binder(nanobind::module_& module);

@@ -45,8 +45,8 @@ bool extents_meet(const Accepted& a, const Accepted& b) {
 
 class Binder {
  public:
-  // `signature` is a pyonednn.signature.Signature. `runner` is a Program, or else a Python
-  // callable that takes the list of accepted values.
+  // `signature` is a pyonednn.execution.signature.Signature. `runner` is a Program, or else a
+  // Python callable that takes the list of accepted values.
   Binder(nb::object signature, nb::object runner)
       : signature_(std::move(signature)),
         runner_(std::move(runner)),

@@ -8,6 +8,7 @@ NB_MODULE(_native, module) {
   pyonednn::bind_cpu(module);
   pyonednn::bind_kernel_cache(module);
   pyonednn::bind_kernels(module);
+  pyonednn::bind_tape(module);
   pyonednn::bind_schedule(module);
   pyonednn::bind_program(module);
   pyonednn::bind_binder(module);

@@ -37,12 +37,14 @@ Program::Program(std::shared_ptr<const Schedule> schedule, const std::vector<Ker
 void Program::run(std::span<std::byte* const> arguments, std::span<const Extent> extents,
                   std::byte* user_scratch) const {
   const bool is_users = user_scratch != nullptr;
-  const ScratchLease lease(is_users ? 0 : schedule_->scratch_bytes);
-  const Addresses addresses{buffers_, arguments,
-                            is_users ? on_cache_line(user_scratch) : lease.data()};
+  const int64_t prepared_bytes = schedule_->prepared_bytes.in(static_sizes);
+  const ScratchLease lease(is_users ? 0
+                                    : prepared_bytes + schedule_->scratch_bytes.in(static_sizes));
+  std::byte* const scratchpad = is_users ? on_cache_line(user_scratch) : lease.data();
+  const Addresses addresses{buffers_, arguments, scratchpad, scratchpad + prepared_bytes};
   if (invoker_.is_none()) {
     const nb::gil_scoped_release released;
-    execute(*schedule_, addresses, entries_);
+    execute(*schedule_, Part::both, addresses, entries_);
   } else {
     run_on_invoker(addresses, extents);
   }
@@ -54,7 +56,7 @@ void Program::run_on_invoker(const Addresses& addresses, std::span<const Extent>
     invoker_(as_integer(code->entry()), code->size(), isa, std::vector(words.begin(), words.end()),
              regions(addresses, extents, thread));
   };
-  execute(*schedule_, addresses, invoke);
+  execute(*schedule_, Part::both, addresses, invoke);
 }
 
 // All the memory that a kernel may touch on behalf of `thread`.
@@ -69,8 +71,8 @@ nb::list Program::regions(const Addresses& addresses, std::span<const Extent> ex
     add(addresses.arguments[buffer.argument], extent.bytes, extent.writable);
   }
   for (const ScratchRegion& region : schedule_->regions) {
-    const size_t own_copy = static_cast<size_t>(thread) * region.thread_stride;
-    add(addresses.scratch + region.offset + own_copy, region.bytes, true);
+    const int64_t own_copy = thread * region.thread_stride.in(addresses.sizes);
+    add(addresses.of(region) + own_copy, region.bytes.in(addresses.sizes), true);
   }
   for (const Constant& constant : schedule_->constants)
     add(constant.lines.data(), constant.bytes, false);

@@ -1,4 +1,4 @@
-// Turns the node tree that pyonednn/schedule.py builds into the executor's own.
+// Turns the node tree that ScheduleBuilder records into the executor's own.
 #include "runtime/schedule.hpp"
 
 #include <nanobind/stl/string_view.h>
@@ -26,11 +26,23 @@ int64_t to_word(nb::handle integer) {
   return word;
 }
 
+Size to_size(nb::handle size) {
+  if (PyLong_Check(size.ptr()) || !nb::hasattr(size.type(), "slot")) return {to_word(size), 0};
+  return {1, field<uint32_t>(size, "slot")};
+}
+
 Expr to_expr(nb::handle value) {
-  if (PyIndex_Check(value.ptr()) != 0) return {to_word(value), {}};
-  Expr expr{to_word(value.attr("constant")), {}};
+  const bool is_size = PyIndex_Check(value.ptr()) != 0;
+  const Size constant = to_size(is_size ? nb::borrow(value) : value.attr("constant"));
+  Expr expr;
+  if (constant.slot == 0) {
+    expr.constant = constant.constant;
+  } else {
+    expr.terms.push_back({unit_variable, constant});
+  }
+  if (is_size) return expr;
   for (const auto [variable, factor] : field<nb::dict>(value, "terms"))
-    expr.terms.push_back({nb::cast<Variable>(variable), to_word(factor)});
+    expr.terms.push_back({nb::cast<Variable>(variable), to_size(factor)});
   return expr;
 }
 
@@ -59,7 +71,7 @@ Node to_node(nb::handle node) {
     return {
         Loop{variable, expr("trips"), field<bool>(node, "parallel"), to_nodes(node.attr("body"))}};
   if (kind == "Let")
-    return {Let{variable, expr("value"), field<int64_t>(node, "divisor"), expr("lo"), expr("hi")}};
+    return {Let{variable, expr("value"), to_size(node.attr("divisor")), expr("lo"), expr("hi")}};
   return {Read{variable, expr("address"), expr("lo"), expr("hi")}};
 }
 
@@ -76,14 +88,16 @@ Constant to_constant(Variable variable, const nb::bytes& data) {
   return constant;
 }
 
-void init_schedule(Schedule* self, nb::handle nodes, size_t variables, int threads,
-                   nb::handle regions, size_t scratch_bytes, nb::handle constants) {
+void init_schedule(Schedule* self, nb::handle setup, nb::handle nodes, size_t variables,
+                   int threads, nb::handle regions, nb::handle prepared_bytes,
+                   nb::handle scratch_bytes, nb::handle constants) {
   if (variables > max_variables) throw std::length_error("a schedule has too many variables");
-  Schedule schedule{to_nodes(nodes), variables, threads, {}, scratch_bytes, {}};
+  Schedule schedule{to_nodes(setup),         to_nodes(nodes),        variables, threads, {},
+                    to_size(prepared_bytes), to_size(scratch_bytes), {}};
   for (const auto [variable, region] : nb::cast<nb::dict>(regions))
-    schedule.regions.push_back({nb::cast<Variable>(variable), field<size_t>(region, "offset"),
-                                field<size_t>(region, "nbytes"),
-                                field<size_t>(region, "thread_stride")});
+    schedule.regions.push_back({nb::cast<Variable>(variable), field<bool>(region, "prepared"),
+                                to_size(region.attr("offset")), to_size(region.attr("nbytes")),
+                                to_size(region.attr("thread_stride"))});
   for (const auto [variable, data] : nb::cast<nb::dict>(constants))
     schedule.constants.push_back(
         to_constant(nb::cast<Variable>(variable), nb::cast<nb::bytes>(data)));
@@ -95,8 +109,8 @@ void init_schedule(Schedule* self, nb::handle nodes, size_t variables, int threa
 void bind_schedule(nb::module_& module) {
   module.attr("MAX_VARIABLES") = max_variables;
   nb::class_<Schedule>(module, "Schedule")
-      .def("__init__", &init_schedule, "nodes"_a, "variables"_a, "threads"_a, "regions"_a,
-           "scratch_bytes"_a, "constants"_a);
+      .def("__init__", &init_schedule, "setup"_a, "nodes"_a, "variables"_a, "threads"_a,
+           "regions"_a, "prepared_bytes"_a, "scratch_bytes"_a, "constants"_a);
 }
 
 }  // namespace pyonednn

@@ -7,17 +7,13 @@
 #include <type_traits>
 
 #include "runtime/float_mode.hpp"
+#include "runtime/tape.hpp"
 #include "runtime/thread_pool.hpp"
 
 namespace pyonednn {
 namespace {
 
 using Kernels = std::span<const Kernel>;
-
-int64_t floor_divide(int64_t value, int64_t divisor) {
-  if (divisor == 1) return value;
-  return value / divisor - (value % divisor < 0 ? 1 : 0);
-}
 
 // Modulo 2^64: far into the padding, an address's terms may overflow although their sum does not.
 int64_t add_product(int64_t sum, int64_t factor, int64_t value) {
@@ -32,12 +28,13 @@ template <class Callee>
 class Interpreter {
  public:
   Interpreter(const Schedule& schedule, const Callee& callee, const Addresses& addresses)
-      : schedule_(schedule), callee_(callee) {
+      : schedule_(schedule), callee_(callee), sizes_(addresses.sizes) {
     variables_[thread_variable] = 0;
+    variables_[unit_variable] = 1;
     for (const Buffer& buffer : addresses.buffers)
       variables_[buffer.variable] = as_word(addresses.arguments[buffer.argument]);
     for (const ScratchRegion& region : schedule.regions)
-      variables_[region.variable] = as_word(addresses.scratch + region.offset);
+      variables_[region.variable] = as_word(addresses.of(region));
     for (const Constant& constant : schedule.constants)
       variables_[constant.variable] = as_word(constant.lines.data());
   }
@@ -50,15 +47,16 @@ class Interpreter {
  private:
   // A thread's own copy of the variables, for its share of a parallel loop.
   Interpreter(const Interpreter& parent, int thread)
-      : schedule_(parent.schedule_), callee_(parent.callee_) {
+      : schedule_(parent.schedule_), callee_(parent.callee_), sizes_(parent.sizes_) {
     std::memcpy(variables_.data(), parent.variables_.data(), schedule_.variables * sizeof(int64_t));
     variables_[thread_variable] = thread;
+    variables_[unit_variable] = 1;
   }
 
   int64_t evaluate(const Expr& expr) const {
     int64_t sum = expr.constant;
     for (const Expr::Term& term : expr.terms)
-      sum = add_product(sum, term.factor, variables_[term.variable]);
+      sum = add_product(sum, term.factor.in(sizes_), variables_[term.variable]);
     return sum;
   }
 
@@ -67,7 +65,7 @@ class Interpreter {
   }
 
   void step(const Let& let) {
-    const int64_t quotient = floor_divide(evaluate(let.value), let.divisor);
+    const int64_t quotient = floor_divide(evaluate(let.value), let.divisor.in(sizes_));
     variables_[let.variable] = clamp(quotient, let.lo, let.hi);
   }
 
@@ -81,7 +79,8 @@ class Interpreter {
   void step(const Call& call) {
     std::ranges::copy(call.constants, words_.begin());
     for (const Call::Term& term : call.terms)
-      words_[term.word] = add_product(words_[term.word], term.factor, variables_[term.variable]);
+      words_[term.word] =
+          add_product(words_[term.word], term.factor.in(sizes_), variables_[term.variable]);
     if constexpr (native) {
       callee_[call.kernel](words_.data());
     } else {
@@ -116,25 +115,30 @@ class Interpreter {
 
   const Schedule& schedule_;
   const Callee& callee_;
+  SizeValues sizes_;
   // Left uninitialised for speed: a schedule sets each variable before it uses it.
   alignas(cache_line) std::array<int64_t, max_words> words_;
-  std::array<int64_t, max_variables> variables_;
+  std::array<int64_t, max_variables + 1> variables_;
 };
 
 template <class Callee>
-void interpret(const Schedule& schedule, const Addresses& addresses, const Callee& callee) {
+void interpret(const Schedule& schedule, Part part, const Addresses& addresses,
+               const Callee& callee) {
   const DefaultFloatMode float_mode;
-  Interpreter<Callee>(schedule, callee, addresses).run(schedule.nodes);
+  Interpreter<Callee> interpreter(schedule, callee, addresses);
+  if (part != Part::nodes) interpreter.run(schedule.setup);
+  if (part != Part::setup) interpreter.run(schedule.nodes);
 }
 
 }  // namespace
 
-void execute(const Schedule& schedule, const Addresses& addresses, Kernels kernels) {
-  interpret(schedule, addresses, kernels);
+void execute(const Schedule& schedule, Part part, const Addresses& addresses, Kernels kernels) {
+  interpret(schedule, part, addresses, kernels);
 }
 
-void execute(const Schedule& schedule, const Addresses& addresses, const Invoker& invoker) {
-  interpret(schedule, addresses, invoker);
+void execute(const Schedule& schedule, Part part, const Addresses& addresses,
+             const Invoker& invoker) {
+  interpret(schedule, part, addresses, invoker);
 }
 
 }  // namespace pyonednn

@@ -19,13 +19,24 @@ using Invoker = std::function<void(size_t kernel, std::span<const int64_t> words
 struct Addresses {
   std::span<const Buffer> buffers;
   std::span<std::byte* const> arguments;
-  std::byte* scratch;  // Schedule::scratch_bytes of it, starting on a cache line.
+  std::byte* prepared;  // Schedule::prepared_bytes of it, starting on a cache line.
+  std::byte* scratch;   // Likewise, of Schedule::scratch_bytes.
+  SizeValues sizes = static_sizes;
+
+  std::byte* of(const ScratchRegion& region) const {
+    return (region.prepared ? prepared : scratch) + region.offset.in(sizes);
+  }
 };
 
+// Which of a schedule's two lists of nodes to run.
+enum class Part : uint8_t { setup, nodes, both };
+
 // Calls the kernels, on this thread and the pool's.
-void execute(const Schedule& schedule, const Addresses& addresses, std::span<const Kernel> kernels);
+void execute(const Schedule& schedule, Part part, const Addresses& addresses,
+             std::span<const Kernel> kernels);
 
 // Stays on this thread, and deals a parallel loop's tasks to the thread indices in turn.
-void execute(const Schedule& schedule, const Addresses& addresses, const Invoker& invoker);
+void execute(const Schedule& schedule, Part part, const Addresses& addresses,
+             const Invoker& invoker);
 
 }  // namespace pyonednn

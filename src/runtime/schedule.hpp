@@ -1,11 +1,13 @@
 // A schedule: the loop nest around a primitive's kernel calls, as data.
 //
 // Every value is an int64, and addresses are variables like any other. Python builds schedules
-// (pyonednn/schedule.py) and the executor runs them; neither this nor that knows a primitive.
+// (pyonednn/execution/schedule.py) and the executor runs them; neither knows a primitive.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -19,13 +21,26 @@ inline constexpr size_t max_words = 512;
 inline constexpr size_t cache_line = 64;
 
 using Variable = uint32_t;
-inline constexpr Variable thread_variable = 0;  // The running thread's index.
+inline constexpr Variable thread_variable = 0;            // The running thread's index.
+inline constexpr Variable unit_variable = max_variables;  // Always 1.
+
+// One run's value for each slot of its plan's tape. Slot 0 holds 1.
+using SizeValues = std::span<const int64_t>;
+inline constexpr std::array<int64_t, 1> static_sizes{1};
+
+// A constant, or a value that the run's shape decides.
+struct Size {
+  int64_t constant = 0;
+  uint32_t slot = 0;
+
+  int64_t in(SizeValues sizes) const { return constant * sizes[slot]; }
+};
 
 // constant + sum(factor * variable)
 struct Expr {
   struct Term {
     Variable variable;
-    int64_t factor;
+    Size factor;
   };
   int64_t constant = 0;
   std::vector<Term> terms;
@@ -46,7 +61,7 @@ struct Loop {
 struct Let {
   Variable variable;
   Expr value;
-  int64_t divisor;
+  Size divisor;
   Expr lo, hi;
 };
 
@@ -62,7 +77,7 @@ struct Call {
   struct Term {
     uint32_t word;
     Variable variable;
-    int64_t factor;
+    Size factor;
   };
   size_t kernel;
   std::vector<int64_t> constants;
@@ -76,9 +91,10 @@ struct Node {
 // Part of the scratchpad. `variable` is its address, and thread t's copy is t * thread_stride on.
 struct ScratchRegion {
   Variable variable;
-  size_t offset;
-  size_t bytes;
-  size_t thread_stride;  // 0 if the threads share it.
+  bool prepared;  // It holds what the setup leaves, and its offset counts from Addresses::prepared.
+  Size offset;
+  Size bytes;
+  Size thread_stride;  // 0 if the threads share it.
 };
 
 // Read-only data, whose address is `variable`.
@@ -98,11 +114,13 @@ struct Buffer {
 };
 
 struct Schedule {
+  std::vector<Node> setup;  // What need not be repeated while its arguments keep their values.
   std::vector<Node> nodes;
   size_t variables;
   int threads;  // Thread indices stay below this.
   std::vector<ScratchRegion> regions;
-  size_t scratch_bytes;
+  Size prepared_bytes;
+  Size scratch_bytes;
   std::vector<Constant> constants;
 };
 

@@ -9,11 +9,12 @@ from pyonednn import reference
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import Choice, parse_choice
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.execution.arguments import Argument, Tensor, attr_arguments
 from pyonednn.execution.tensor_checks import check_desc, check_zero_points, output_desc
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.geometry import Axis, Geometry, PerAxis, geometry_keywords, resolve_axes
-from pyonednn.values.memory import MAX_DIM, MemoryDesc
+from pyonednn.values.memory import MemoryDesc
 
 
 @public
