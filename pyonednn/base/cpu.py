@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from pyonednn import _native
+from pyonednn.base.tuning import Tuning, tuning_for
 
 # For a CPU that reports no caches, as under some hypervisors: small enough to suit any.
 _DEFAULT_CACHES = {"l1": 32 << 10, "l2": 256 << 10, "l3": 2 << 20}
@@ -20,9 +21,15 @@ class Cpu:
     l1: int = 0
     l2: int = 0
     l3: int = 0
+    vendor: str = ""
+    family: int = 0
+    model: int = 0
+    tuning: Tuning = None  # type: ignore[assignment]
+    """Left out, it is the one that the other fields call for."""
 
     def __post_init__(self) -> None:
-        for field, default in (("name", "unknown CPU"), *_DEFAULT_CACHES.items()):
+        tuning = tuning_for(self.vendor, self.family, self.model, self.features)
+        for field, default in {"name": "unknown CPU", "tuning": tuning, **_DEFAULT_CACHES}.items():
             if not getattr(self, field):
                 object.__setattr__(self, field, default)
 
@@ -31,4 +38,5 @@ class Cpu:
     def host() -> Cpu:
         """The processor that this process runs on. Off x86-64 it has no features."""
         found = _native.detect_cpu()
-        return Cpu(found.features, found.name, found.l1, found.l2, found.l3)
+        caches = (found.l1, found.l2, found.l3)
+        return Cpu(found.features, found.name, *caches, found.vendor, found.family, found.model)
