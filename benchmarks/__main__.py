@@ -11,6 +11,8 @@ import pyonednn as dnn
 from benchmarks import machine, tables
 from benchmarks.table import Options, Table, VoidMeasurement
 
+QUICK = "--threads 1 --seconds 1 --rounds 3 --no-check"
+
 
 def find_tables() -> dict[str, Table]:
     names = (module.name for module in pkgutil.iter_modules(tables.__path__))
@@ -26,6 +28,7 @@ def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
     )
     add = parser.add_argument
     add("tables", nargs="*", metavar="TABLE", help="default: all of them")
+    add("--quick", action="store_true", help=f"a rough look, with the defaults {QUICK}")
     add("--layers", action="store_true", help="also print each layer")
     add("--threads", type=int, nargs="+", metavar="N", help="default: as the table says")
     add(
@@ -51,7 +54,10 @@ def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
         metavar="DIR",
         help="where lib/libdnnl.so is (default: $ONEDNN_PREFIX, else build/peer)",
     )
+    if parser.parse_args().quick:
+        parser.set_defaults(**vars(parser.parse_args(QUICK.split())))
     arguments = vars(parser.parse_args())
+    del arguments["quick"]
     names = arguments.pop("tables") or list(known)
     options = Options(**arguments)
     if unknown := [name for name in names if name not in known]:
@@ -67,6 +73,8 @@ def main() -> None:
     known = find_tables()
     names, options = parse_arguments(known)
     print(machine.describe(), end="\n\n")
+    if not options.check:
+        print("Outputs are not checked.", end="\n\n")
     for name in names:
         print(f"### {known[name].title} (`{name}`)", end="\n\n")
         try:

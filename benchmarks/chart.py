@@ -23,7 +23,8 @@ SUITES = {
     "VGG-16, auto": "VGG-16's layers",
     "MobileNetV2 depthwise": "MobileNetV2's depthwise layers",
 }
-# By their columns in the table of networks.
+NETWORKS_CORNER = "On 1 thread"
+# By their lines in the table of networks.
 RUNTIMES = {
     "ORT": Peer("ONNX Runtime", "#e69f00"),
     "ORT exact": Peer("ONNX Runtime, exact", "#d55e00"),
@@ -44,17 +45,16 @@ def rows(page: str) -> Iterator[dict[str, str]]:
 
 
 def bars(page: str) -> Iterator[Bar]:
-    for row in rows(page):
-        if row.get("Threads") != "1" or "Ratio" not in row:
-            continue
-        if row.get("Suite") in SUITES:
-            yield Bar(SUITES[row["Suite"]], ONEDNN, float(row["Ratio"]))
-        elif "Network" in row:
-            ours = float(row["Ours"].removesuffix(" ms"))
-            for column, peer in RUNTIMES.items():
-                if column in row:
-                    ratio = float(row[column].removesuffix(" ms")) / ours
-                    yield Bar(f"{row['Network']}, whole", peer, ratio)
+    """Those of one thread: a suite's first ratio, and the brackets of the table of networks."""
+    lines = list(rows(page))
+    runtimes = {line.pop(NETWORKS_CORNER): line for line in lines if NETWORKS_CORNER in line}
+    for network in runtimes.get("Ours", ()):
+        for name, peer in RUNTIMES.items():
+            ratio = runtimes[name][network].partition("(")[2].removesuffix(")")
+            yield Bar(f"{network}, whole", peer, float(ratio))
+    for line in lines:
+        if line.get("Suite") in SUITES:
+            yield Bar(SUITES[line["Suite"]], ONEDNN, float(line["Ratio"].split()[0]))
 
 
 def draw(page: str) -> str:

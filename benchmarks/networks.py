@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from benchmarks.workloads.layer import Layer, conv
+from benchmarks.layer import Layer, conv
 
 RESNET50_BLOCKS = (3, 4, 6, 3)
 # Output channels and layers.

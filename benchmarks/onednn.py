@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from benchmarks.workload import Array
+    from numpy.typing import NDArray
 
 FORWARD_TRAINING = 64
 FORWARD_INFERENCE = 96
@@ -126,7 +126,7 @@ class OneDnn:
         layout = self.constant("dt", dtype), self.constant("fmt_tag", tag)
         return self.create("memory_desc_create_with_tag", len(shape), dims(shape), *layout)
 
-    def wrap(self, array: Array) -> Memory:
+    def wrap(self, array: NDArray[Any]) -> Memory:
         """The array as oneDNN's memory, without a copy."""
         dtype = self.constant("dt", _NUMPY_TYPES[array.dtype.name])
         strides = dims(stride // array.itemsize for stride in array.strides)

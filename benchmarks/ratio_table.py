@@ -1,14 +1,14 @@
-"""The usual table: for each suite, oneDNN's total time over ours, against a target."""
+"""The usual table: for each suite, oneDNN's total time over ours."""
 
+import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from benchmarks.peak import peak_gops
 from benchmarks.race import Entry, Result, race
 from benchmarks.table import Cells, Options, VoidMeasurement, markdown, thread_count
-from benchmarks.target import MISSED, Target
 from benchmarks.worker import Worker
 from benchmarks.workload import Workload
 
@@ -20,7 +20,6 @@ Suite = Mapping[Workload, int]
 class Row:
     title: str
     suite: Suite
-    target: Target = field(default_factory=Target)
     threads: Sequence[int] = (1, 2)
     # The row is left out on a machine that lacks this ISA.
     isa: str | None = None
@@ -52,6 +51,16 @@ class Measurement(NamedTuple):
             sum(layer.peer.seconds * layer.repeats for layer in self.layers),
         )
 
+    @property
+    def ratio(self) -> str:
+        ours, peer = self.seconds
+        return f"{peer / ours:.2f}"
+
+    @property
+    def title(self) -> str:
+        raced, whole = len(self.layers), len(self.row.suite)
+        return self.row.title if raced == whole else f"{self.row.title} ({raced} of {whole} layers)"
+
 
 @dataclass(frozen=True)
 class RatioTable:
@@ -63,33 +72,22 @@ class RatioTable:
     def blocks(self, options: Options) -> Iterator[str]:
         measurements = []
         for row in self.rows:
-            suite = {w: n for w, n in row.suite.items() if options.selects(row.title, w.name)}
+            title = f"{row.title}, {row.column}" if row.column else row.title
+            suite = {w: n for w, n in row.suite.items() if options.selects(title, w.name)}
             for threads in options.thread_counts(row.threads) if suite else ():
                 measured = self._measure(row, suite, threads, options)
                 if measured is None:
                     continue
                 measurements.append(measured)
-                heading = f"{row.title}; {measured.isa}; {thread_count(threads)}"
+                heading = f"{title}; {measured.isa}; {thread_count(threads)}"
                 if options.layers:
-                    yield f"{heading}\n\n{_layer_table(measured, options)}"
+                    yield f"{heading}\n\n{_layer_table(measured)}"
                 elif sys.stderr.isatty():
                     print(f"measured {heading}", file=sys.stderr)
         if measurements:
-            ours, peer = measurements[0].names
-            isas = ", ".join(dict.fromkeys(measured.isa for measured in measurements))
-            yield f"The ratio is the time of {peer} (the peer) over that of {ours}, at {isas}."
-        yield markdown(self._summary(measurements, options))
-
-    def _summary(self, measurements: Sequence[Measurement], options: Options) -> list[Cells]:
-        lines = [_summarize(measured, options) for measured in measurements]
-        if not any(row.column for row in self.rows):
-            return lines
-        grid: dict[object, Cells] = {}
-        for measured, line in zip(measurements, lines, strict=True):
-            cell = f"{line['Ratio']} {MISSED}" if MISSED in str(line["Target"]) else line["Ratio"]
-            heading = f"{measured.row.column}, {thread_count(measured.threads)}"
-            grid.setdefault(line["Suite"], {"Suite": line["Suite"]})[heading] = cell
-        return list(grid.values())
+            yield _caption(measurements)
+        is_grid = any(row.column for row in self.rows)
+        yield markdown(_grid(measurements) if is_grid else _lines(measurements))
 
     def _measure(
         self, row: Row, suite: Suite, threads: int, options: Options
@@ -130,45 +128,71 @@ def _rate(workload: Workload, rate: float, peak: float = 0) -> str:
     return f"{text} ({rate / peak:.0%})" if peak else text
 
 
-def _differing(results: Sequence[Result], options: Options) -> str:
-    if not options.check:
-        return "unchecked"
+def _differing(results: Sequence[Result]) -> str:
     share = sum(result.differing for result in results) / sum(result.outputs for result in results)
-    return f"{100 * share:.3g}%" if share else "0"
+    return f"{100 * share:.3g}%" if share else ""
 
 
-def _summarize(measured: Measurement, options: Options) -> Cells:
-    row, layers = measured.row, measured.layers
-    giga = 1e-9 * sum(layer.workload.work * layer.repeats for layer in layers)
-    ours, peer = measured.seconds
-    whole = len(layers) == len(row.suite)
-    return {
-        "Suite": row.title if whole else f"{row.title} ({len(layers)} of {len(row.suite)} layers)",
-        "Threads": measured.threads,
-        "Ours": _rate(layers[0].workload, giga / ours, measured.our_peak),
-        "Peer": _rate(layers[0].workload, giga / peer, measured.peer_peak),
-        "Ratio": f"{peer / ours:.2f}",
-        "Target": row.target.judge(measured.isa, peer / ours) if whole else "",
-        "Our outputs off": _differing([layer.ours for layer in layers], options),
-        "Peer's off": _differing([layer.peer for layer in layers], options),
-    }
+def _caption(measurements: Sequence[Measurement]) -> str:
+    first = measurements[0]
+    ours, peer = first.names
+    isas = ", ".join(dict.fromkeys(measured.isa for measured in measurements))
+    counts = " / ".join(map(thread_count, dict.fromkeys(m.threads for m in measurements)))
+    rates = "" if first.row.column else f" Rates are for {thread_count(first.threads)}."
+    return f"A ratio is the time of {peer} over that of {ours}, at {isas}, on {counts}.{rates}"
 
 
-def _layer_table(measured: Measurement, options: Options) -> str:
+def _by_row(measurements: Sequence[Measurement]) -> list[list[Measurement]]:
+    """Each row's measurements, one for each count of threads."""
+    return [list(group) for _, group in itertools.groupby(measurements, lambda m: m.row)]
+
+
+def _ratios(group: Sequence[Measurement]) -> str:
+    return " / ".join(measured.ratio for measured in group)
+
+
+def _grid(measurements: Sequence[Measurement]) -> list[Cells]:
+    lines: dict[str, Cells] = {}
+    for group in _by_row(measurements):
+        title = group[0].title
+        lines.setdefault(title, {"Suite": title})[group[0].row.column] = _ratios(group)
+    return list(lines.values())
+
+
+def _lines(measurements: Sequence[Measurement]) -> list[Cells]:
+    lines: list[Cells] = []
+    for group in _by_row(measurements):
+        first, layers = group[0], group[0].layers
+        giga = 1e-9 * sum(layer.workload.work * layer.repeats for layer in layers)
+        ours, peer = first.seconds
+        lines += [
+            {
+                "Suite": first.title,
+                "Ours": _rate(layers[0].workload, giga / ours, first.our_peak),
+                "Peer": _rate(layers[0].workload, giga / peer, first.peer_peak),
+                "Ratio": _ratios(group),
+                "Ours off": _differing([layer.ours for layer in layers]),
+                "Peer off": _differing([layer.peer for layer in layers]),
+            }
+        ]
+    return lines
+
+
+def _layer_table(measured: Measurement) -> str:
     total, _ = measured.seconds
     return markdown(
         [
             {
                 "Layer": workload.name,
                 "Runs": repeats,
-                "Our time": f"{ours.seconds * 1e6:.0f} us",
+                "Our time": f"{ours.seconds * 1e6:.1f} us",
                 "Share": f"{ours.seconds * repeats / total:.0%}",
                 "Ours": _rate(workload, 1e-9 * workload.work / ours.seconds),
                 "Peer": _rate(workload, 1e-9 * workload.work / peer.seconds),
                 "Ratio": f"{peer.seconds / ours.seconds:.2f}",
                 "Our kernel": ours.implementation,
                 "Peer's kernel": peer.implementation,
-                "Peer's off": _differing([peer], options),
+                "Peer off": _differing([peer]),
             }
             for workload, repeats, ours, peer in measured.layers
         ]

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import models
-from benchmarks.models import INPUT, Image
+from benchmarks.models.inputs import INPUT, Feed
 from benchmarks.process import Process, time_calls
 
 Logits = NDArray[np.float32]
-Infer = Callable[[Image], Any]
+Infer = Callable[[Feed], Any]
 
 # Long enough for sleeping threads to wake and settle on their cores.
 WARM_UP_SECONDS = 0.02
@@ -50,7 +50,7 @@ class Pyonednn(Runtime):
         import pyonednn as dnn
 
         session = dnn.onnx.Session(model, dnn.Engine(self.max_isa, threads))
-        return lambda image: session.run(None, {INPUT: image})[0]
+        return lambda feed: session.run(None, feed)[0]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class OnnxRuntime(Runtime):
         if not self.optimized:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        return lambda image: session.run(None, {INPUT: image})[0]
+        return lambda feed: session.run(None, feed)[0]
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class OpenVino(Runtime):
         # The cores that we are given may be two hyperthreads, of which it would use one.
         config["ENABLE_HYPER_THREADING"] = True
         request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
-        return lambda image: request.infer({INPUT: image}, share_inputs=True)[0]
+        return lambda feed: request.infer(feed, share_inputs=True)[0]
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class PyTorch(Runtime):
         torch.backends.quantized.engine = self.engine
         warnings.filterwarnings("ignore", ".*deprecated")
         network = torch.jit.load(model)
-        return lambda image: network(torch.from_numpy(image)).numpy()
+        return lambda feed: network(torch.from_numpy(feed[INPUT])).numpy()
 
 
 class Loaded(NamedTuple):
@@ -116,35 +116,35 @@ class Loaded(NamedTuple):
 class Runner(Process):
     """Holds one runtime and one model."""
 
-    def __init__(self, runtime: Runtime, model: Path, threads: int, image: Image) -> None:
+    def __init__(self, runtime: Runtime, model: Path, threads: int, feed: Feed) -> None:
         super().__init__(threads)
-        self.loaded = self.call(_load, runtime, runtime.convert(model), threads, image)
+        self.loaded = self.call(_load, runtime, runtime.convert(model), threads, feed)
 
-    def logits(self, images: Sequence[Image]) -> Logits:
-        return self.call(_logits, images)
+    def logits(self, feeds: Sequence[Feed]) -> Logits:
+        return self.call(_logits, feeds)
 
-    def take_turn(self, image: Image) -> float:
+    def take_turn(self, feed: Feed) -> float:
         """Seconds for one inference."""
-        return self.call(_take_turn, image)
+        return self.call(_take_turn, feed)
 
 
-def _load(runtime: Runtime, model: Path, threads: int, image: Image) -> Loaded:
+def _load(runtime: Runtime, model: Path, threads: int, feed: Feed) -> Loaded:
     global _infer
     importlib.import_module(runtime.module)
     start = time.perf_counter()
     _infer = runtime.load(model, threads)
-    _infer(image)
+    _infer(feed)
     seconds = time.perf_counter() - start
-    _infer(image)  # ONNX Runtime plans its arena in the first run, and makes it in the second.
+    _infer(feed)  # ONNX Runtime plans its arena in the first run, and makes it in the second.
     (peak_kib,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return Loaded(seconds, 1024 * int(peak_kib))
 
 
-def _logits(images: Sequence[Image]) -> Logits:
-    return np.concatenate([_infer(image) for image in images])
+def _logits(feeds: Sequence[Feed]) -> Logits:
+    return np.concatenate([_infer(feed) for feed in feeds])
 
 
-def _take_turn(image: Image) -> float:
-    run = functools.partial(_infer, image)
+def _take_turn(feed: Feed) -> float:
+    run = functools.partial(_infer, feed)
     time_calls(run, WARM_UP_SECONDS)
     return statistics.median(time_calls(run, TURN_SECONDS))

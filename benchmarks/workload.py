@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pyonednn as dnn
+from benchmarks.layer import Layer
 from benchmarks.onednn import OneDnn
-from benchmarks.workloads.layer import Layer
 
 Array = NDArray[Any]
 Arithmetic = Literal["int8", "f32"]

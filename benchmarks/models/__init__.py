@@ -2,23 +2,19 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+from benchmarks.models.inputs import Feed, images
 
 # Both report their use unless they find this when they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 # PyTorch would say in each process that its quantized tensors are deprecated.
 os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"
 
-Image = NDArray[np.float32]
-
-INPUT = "image"
-IMAGE_SHAPE = (1, 3, 224, 224)
+CALIBRATING_IMAGES = 8
 
 
 class Files(NamedTuple):
@@ -26,18 +22,12 @@ class Files(NamedTuple):
     int8: Path
 
 
-def images(count: int, seed: int) -> list[Image]:
-    """Normalized images, with patches of colour under the noise so that their outputs differ."""
-    rng = np.random.default_rng(seed)
-    patches = rng.normal(0, 0.9, (count, 1, 3, 7, 7)).repeat(32, -1).repeat(32, -2)
-    return list((patches + rng.normal(0, 0.4, patches.shape)).astype(np.float32))
-
-
 def files(name: str) -> Files:
     """A network of `architectures.NETWORKS`, under $BENCHMARK_MODELS, else build/models."""
     cache = Path(os.environ.get("BENCHMARK_MODELS", "build/models"))
     f32 = _cached(cache / f"{name}-f32.onnx", functools.partial(_build, name))
-    return Files(f32, _cached(cache / f"{name}-int8.onnx", functools.partial(quantize, f32)))
+    calibrate = functools.partial(quantize, f32, images(CALIBRATING_IMAGES, seed=0))
+    return Files(f32, _cached(cache / f"{name}-int8.onnx", calibrate))
 
 
 def as_torchscript(int8: Path, engine: str) -> Path:
@@ -73,14 +63,14 @@ def _convert(int8: Path, engine: str, target: Path) -> None:
     torchscript.convert(int8, engine, target)
 
 
-def quantize(f32: Path, target: Path) -> None:
+def quantize(f32: Path, feeds: Sequence[Feed], target: Path) -> None:
     from onnxruntime import quantization
 
     class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-        feeds = ({INPUT: image} for image in images(8, seed=0))
+        remaining = iter(feeds)
 
-        def get_next(self) -> dict[str, Image] | None:
-            return next(self.feeds, None)
+        def get_next(self) -> Feed | None:
+            return next(self.remaining, None)
 
     quantization.quantize_static(
         f32,

@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
-from benchmarks.models import IMAGE_SHAPE, INPUT
+from benchmarks.models.inputs import INPUT, USUAL_SIDE
 
 # A ReLU halves the mean square of its input, and the layer before it makes up for that.
 RELU_GAIN = math.sqrt(2)
@@ -23,7 +23,7 @@ class Builder:
     """Weights are scaled so that activations stay near 1 at any depth, as training leaves them."""
 
     def __init__(self) -> None:
-        self.image = Tensor(INPUT, IMAGE_SHAPE[1])
+        self.image = Tensor(INPUT, 3)
         self._rng = np.random.default_rng(0)
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
@@ -73,7 +73,7 @@ class Builder:
 
     def model(self, name: str, logits: Tensor) -> onnx.ModelProto:
         f32 = onnx.TensorProto.FLOAT
-        inputs = [helper.make_tensor_value_info(INPUT, f32, IMAGE_SHAPE)]
+        inputs = [helper.make_tensor_value_info(INPUT, f32, (1, 3, USUAL_SIDE, USUAL_SIDE))]
         outputs = [helper.make_tensor_value_info(logits.name, f32, (1, logits.channels))]
         graph = helper.make_graph(self._nodes, name, inputs, outputs, self._constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

@@ -12,7 +12,8 @@ from torch.ao.nn import quantized
 from torch.ao.nn.intrinsic.quantized import ConvAdd2d
 from torch.nn import functional
 
-from benchmarks.models import INPUT, images, qdq
+from benchmarks.models import qdq
+from benchmarks.models.inputs import INPUT, images
 
 
 def convert(model: Path, engine: str, target: Path) -> None:
@@ -23,7 +24,7 @@ def convert(model: Path, engine: str, target: Path) -> None:
         operators = qdq.fuse_adds(operators)
     # PyTorch has deprecated quantized tensors and TorchScript, and says so at each step.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        (image,) = images(1, seed=0)
+        image = images(1, seed=0)[0][INPUT]
         traced = torch.jit.trace(_network(operators).eval(), torch.from_numpy(image))
         torch.jit.save(torch.jit.freeze(traced), target)
 

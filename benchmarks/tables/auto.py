@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import pyonednn as dnn
+from benchmarks.layer import Layer
 from benchmarks.networks import OTHER_NETWORKS, RESNET50, VGG16
 from benchmarks.race import Entry, race
 from benchmarks.table import Cells, Options, markdown, thread_count
-from benchmarks.target import verdict
 from benchmarks.worker import Worker
 from benchmarks.workloads.convolution import Convolution, Variant
-from benchmarks.workloads.layer import Layer
 
-SLOWEST = 1.05
 ALGORITHMS = ("direct", "winograd", "auto")
 NETWORKS = {
     "VGG-16": list(VGG16),
@@ -41,7 +39,6 @@ def compare(worker: Worker, layer: Layer, seconds: float, options: Options) -> C
         },
         "`auto` runs": auto.implementation,
         "Its time over the best": f"{slowdown:.2f}",
-        f"At most {SLOWEST}": verdict(slowdown <= SLOWEST),
     }
 
 

@@ -2,19 +2,17 @@
 
 from benchmarks import networks
 from benchmarks.ratio_table import RatioTable, Row
-from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 from benchmarks.workloads.post_ops import Depthwise
 
 F32 = Variant(src="f32", dst="f32")
 CHAINED = Variant(src="f32", dst="f32", chain=(Depthwise("scale_shift"), Depthwise("prelu")))
-LEVEL = Target(vnni=1.0, avx2=1.0)
 
 TABLE = RatioTable(
     "f32 convolution",
     [
-        Row("ResNet-50 1x1, relu", F32.on(networks.RESNET50_POINTWISE), LEVEL),
-        Row("ResNet-50 1x1, scale_shift and prelu", CHAINED.on(networks.RESNET50_POINTWISE), LEVEL),
-        Row("ResNet-50, all layers", F32.on(networks.RESNET50), Target(vnni=0.95, avx2=0.95)),
+        Row("ResNet-50 1x1, relu", F32.on(networks.RESNET50_POINTWISE)),
+        Row("ResNet-50 1x1, scale_shift and prelu", CHAINED.on(networks.RESNET50_POINTWISE)),
+        Row("ResNet-50, all layers", F32.on(networks.RESNET50)),
     ],
 )

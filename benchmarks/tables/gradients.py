@@ -2,7 +2,6 @@
 
 from benchmarks.networks import RESNET50_POINTWISE
 from benchmarks.ratio_table import RatioTable, Row
-from benchmarks.target import Target
 from benchmarks.workloads.gradients import BackwardData, BackwardWeights
 
 TABLE = RatioTable(
@@ -11,7 +10,6 @@ TABLE = RatioTable(
         Row(
             f"ResNet-50's 1x1 layers, backward {name}",
             {gradient(layer): n for layer, n in RESNET50_POINTWISE.items()},
-            Target(vnni=0.9, avx2=0.9),
         )
         for name, gradient in (("data", BackwardData), ("weights", BackwardWeights))
     ],

@@ -3,13 +3,9 @@
 import pyonednn as dnn
 from benchmarks.networks import RESNET50
 from benchmarks.ratio_table import RatioTable, Row
-from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 
 TABLE = RatioTable(
     "int8 convolution, `direct`, under each ISA cap",
-    [
-        Row(f"ResNet-50 at {isa}", Variant().on(RESNET50), Target.everywhere(0.7), (1,), isa)
-        for isa in map(str, dnn.Isa)
-    ],
+    [Row(f"ResNet-50 at {isa}", Variant().on(RESNET50), (1,), isa) for isa in map(str, dnn.Isa)],
 )

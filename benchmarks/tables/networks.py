@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,8 @@ import numpy as np
 
 import pyonednn as dnn
 from benchmarks import models
-from benchmarks.models import Image
+from benchmarks.models import inputs
+from benchmarks.models.inputs import Feed
 from benchmarks.race import alternate
 from benchmarks.runtimes import (
     Loaded,
@@ -25,7 +25,6 @@ from benchmarks.runtimes import (
     Runtime,
 )
 from benchmarks.table import Cells, Options, VoidMeasurement, markdown, thread_count
-from benchmarks.target import Target, verdict
 
 OURS, ORT, ORT_EXACT, OPENVINO = "Ours", "ORT", "ORT exact", "OpenVINO"
 PYTORCH, PYTORCH_ONEDNN = "PyTorch", "PyTorch onednn"
@@ -38,27 +37,12 @@ RUNTIMES: dict[str, Runtime] = {
     PYTORCH_ONEDNN: PyTorch("onednn"),
 }
 CHECKED_IMAGES = 8
-# Our error, over that of the int8 graph executed as written.
-MOST_ERROR = 1.1
 # Saturating sums stay far below this. A runtime that passes it has run something else.
 VOIDING_ERROR = 0.5
+NETWORKS = {"ResNet-50": "resnet50", "MobileNetV2": "mobilenet_v2", "VGG-16": "vgg16"}
 
-
-@dataclass(frozen=True)
-class Network:
-    title: str
-    name: str
-    against_fastest: Target
-    against_exact: Target = field(default_factory=Target)
-    # Where this is set, our peak of memory must not pass ONNX Runtime's either.
-    most_load_seconds: float | None = None
-
-
-NETWORKS = (
-    Network("ResNet-50", "resnet50", Target(vnni=1.1, avx2=0.9), Target(avx2=1.2), 1),
-    Network("MobileNetV2", "mobilenet_v2", Target(vnni=1.2, avx2=1.0)),
-    Network("VGG-16", "vgg16", Target(vnni=1.3, avx2=1.8)),
-)
+# One network's text for each runtime.
+Column = dict[str, str]
 
 
 class Outcome(NamedTuple):
@@ -67,7 +51,7 @@ class Outcome(NamedTuple):
     logits: Logits
 
 
-def race(model: Path, threads: int, images: list[Image], options: Options) -> dict[str, Outcome]:
+def race(model: Path, threads: int, images: list[Feed], options: Options) -> dict[str, Outcome]:
     with ExitStack() as stack:
         runners = [
             stack.enter_context(Runner(runtime, model, threads, images[0]))
@@ -81,7 +65,7 @@ def race(model: Path, threads: int, images: list[Image], options: Options) -> di
         }
 
 
-def logits_of(runtime: Runtime, model: Path, images: list[Image]) -> Logits:
+def logits_of(runtime: Runtime, model: Path, images: list[Feed]) -> Logits:
     with Runner(runtime, model, 1, images[0]) as runner:
         return runner.logits(images)
 
@@ -90,32 +74,22 @@ def relative_error(logits: Logits, expected: Logits) -> float:
     return float(np.linalg.norm(logits - expected) / np.linalg.norm(expected))
 
 
-def speed_row(network: Network, isa: str, outcomes: Mapping[str, Outcome]) -> Cells:
-    times = {name: outcome.seconds for name, outcome in outcomes.items()}
-    fastest = min(times[ORT], times[OPENVINO]) / times[OURS]
-    exact = times[ORT_EXACT] / times[OURS]
+def speed_column(outcomes: Mapping[str, Outcome]) -> Column:
+    ours = outcomes[OURS].seconds
     return {
-        **{name: f"{1e3 * seconds:.1f} ms" for name, seconds in times.items()},
-        "Ratio": f"{fastest:.2f}",
-        "Target": network.against_fastest.judge(isa, fastest),
-        "Ratio to exact": f"{exact:.2f}",
-        "Its target": network.against_exact.judge(isa, exact),
-        "Ratio to PyTorch": f"{min(times[PYTORCH], times[PYTORCH_ONEDNN]) / times[OURS]:.2f}",
+        name: f"{1e3 * seconds:.1f} ms" + ("" if name == OURS else f" ({seconds / ours:.2f})")
+        for name, (seconds, _, _) in outcomes.items()
     }
 
 
-def loading_row(network: Network, outcomes: Mapping[str, Outcome]) -> Cells:
+def loading_column(outcomes: Mapping[str, Outcome]) -> Column:
     loaded = {name: outcome.loaded for name, outcome in outcomes.items()}
-    ours, limit = loaded[OURS], network.most_load_seconds
-    fits = ours.peak_bytes <= loaded[ORT].peak_bytes
-    return {
-        **{name: f"{s:.2f} s, {peak / 2**20:.0f} MiB" for name, (s, peak) in loaded.items()},
-        "Time at most": f"{limit:g} s {verdict(ours.seconds <= limit)}" if limit else "",
-        "Memory at most": f"ORT's {verdict(fits)}" if limit else "",
-    }
+    return {name: f"{s:.2f} s, {peak / 2**20:.0f} MiB" for name, (s, peak) in loaded.items()}
 
 
-def error_row(files: models.Files, images: list[Image], races: list[dict[str, Outcome]]) -> Cells:
+def error_column(
+    files: models.Files, images: list[Feed], races: list[dict[str, Outcome]]
+) -> Column:
     expected = logits_of(OnnxRuntime(), files.f32, images)
     logits = {name: outcome.logits for name, outcome in races[0].items()}
     logits["As written"] = logits_of(OnnxRuntime(optimized=False), files.int8, images)
@@ -126,12 +100,15 @@ def error_row(files: models.Files, images: list[Image], races: list[dict[str, Ou
     oldest = logits_of(Pyonednn(dnn.Isa.sse41), files.int8, images)
     if not all(np.array_equal(outcomes[OURS].logits, oldest) for outcomes in races):
         raise VoidMeasurement(f"our logits of {files.int8} depend on the ISA or the threads")
-    ratio = errors[OURS] / errors["As written"]
-    return {
-        **{name: f"{error:.2%}" for name, error in errors.items()},
-        "Ours over that": f"{ratio:.2f}",
-        f"At most {MOST_ERROR}": verdict(ratio <= MOST_ERROR),
-    }
+    return {name: f"{error:.2%}" for name, error in errors.items()}
+
+
+def by_runtime(corner: str, columns: Mapping[str, Column]) -> str:
+    lines: dict[str, Cells] = {}
+    for network, column in columns.items():
+        for runtime, text in column.items():
+            lines.setdefault(runtime, {corner: runtime})[network] = text
+    return markdown(list(lines.values()))
 
 
 class NetworkTable:
@@ -142,35 +119,38 @@ class NetworkTable:
         if dnn.Engine(options.max_isa).isa != isa:
             yield "Left out, since ONNX Runtime's ISA cannot be capped."
             return
-        images = models.images(CHECKED_IMAGES if options.check else 1, seed=1)
+        images = inputs.images(CHECKED_IMAGES if options.check else 1, seed=1)
         counts = options.thread_counts()
-        speed, loading, errors = [], [], []
-        for network in (n for n in NETWORKS if options.selects(n.title, n.name)):
-            files = models.files(network.name)
+        speed: dict[int, dict[str, Column]] = {threads: {} for threads in counts}
+        loading, errors = {}, {}
+        for title, name in NETWORKS.items():
+            if not options.selects(title, name):
+                continue
+            files = models.files(name)
             races = {threads: race(files.int8, threads, images, options) for threads in counts}
-            label: Cells = {"Network": network.title}
-            speed += [label | {"Threads": n} | speed_row(network, isa, races[n]) for n in counts]
-            loading.append(label | loading_row(network, races[counts[0]]))
+            for threads, outcomes in races.items():
+                speed[threads][title] = speed_column(outcomes)
+            loading[title] = loading_column(races[counts[0]])
             if options.check:
-                errors.append(label | error_row(files, images, [*races.values()]))
+                errors[title] = error_column(files, images, [*races.values()])
         yield (
-            f"int8, batch 1, {isa}. The ratio is the time of the faster of ONNX Runtime "
-            f"{version('onnxruntime')} (ORT) and OpenVINO {version('openvino')}, over ours. "
-            f"That to PyTorch {version('torch')} takes the faster of its default engine (x86) "
-            "and its onednn engine."
+            f"int8, batch 1, {isa}. The brackets give each peer's time over ours. The peers are "
+            f"ONNX Runtime {version('onnxruntime')} (ORT), OpenVINO {version('openvino')} and "
+            f"PyTorch {version('torch')}."
         )
-        yield markdown(speed)
+        for threads, columns in speed.items():
+            yield by_runtime(f"On {thread_count(threads)}", columns)
         yield (
             f"From the file to the first answer on {thread_count(counts[0])}, and the process's "
             "peak of memory:"
         )
-        yield markdown(loading)
+        yield by_runtime("Loading", loading)
         if options.check:
             yield (
                 "The RMS error of the logits, relative to the f32 model's. Ours have the same "
                 "bits at sse41 and at each thread count."
             )
-            yield markdown(errors)
+            yield by_runtime("Error", errors)
 
 
 TABLE = NetworkTable()

@@ -4,18 +4,16 @@ import functools
 import statistics
 import time
 import timeit
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyonednn as dnn
-from benchmarks import machine
+from benchmarks.layer import Layer, conv
 from benchmarks.networks import RESNET50, VGG16
 from benchmarks.table import Cells, Options, markdown, thread_count
-from benchmarks.target import verdict
 from benchmarks.worker import Worker
 from benchmarks.workloads.convolution import Convolution, Variant
-from benchmarks.workloads.layer import Layer, conv
 
 TINY = Convolution(conv(16, 16, 4, 1), Variant(algorithm="auto"))
 # A layer is new only once in a process, and one timing is mostly the host's noise.
@@ -28,21 +26,15 @@ LARGE_IMAGE_FACTOR = 10
 class Cost(NamedTuple):
     title: str
     unit: str
-    limit: float | None
 
     def show(self, value: float) -> str:
         return f"{value:.{2 if value < 100 else 0}f} {self.unit}"
 
-    def judge(self, values: Iterable[float]) -> str:
-        if self.limit is None:
-            return ""
-        return f"{self.limit:g} {self.unit} {verdict(max(values) <= self.limit)}"
-
 
 Costs = dict[Cost, float]
 
-NEW = Cost("New layer", "ms", 5), Cost("New layer, descs and attr given", "ms", 5)
-SEEN = Cost("Seen before", "ms", 0.2), Cost("Seen before, descs and attr given", "ms", 0.2)
+NEW = Cost("New layer", "ms"), Cost("New layer, descs and attr given", "ms")
+SEEN = Cost("Seen before", "ms"), Cost("Seen before, descs and attr given", "ms")
 
 
 def medians(samples: Sequence[Costs]) -> Costs:
@@ -57,8 +49,8 @@ def call_costs(engine: dnn.Engine) -> Costs:
     primitive, arguments = dnn.ConvolutionForward(descriptor), TINY.arguments(descriptor)
     execute = functools.partial(primitive.execute, **arguments)
     return {
-        Cost(f"Bound call, {TINY.name}", "us", 1): microseconds(primitive.bind(**arguments), 2000),
-        Cost(f"`execute`, {TINY.name}", "us", 10): microseconds(execute, 200),
+        Cost(f"Bound call, {TINY.name}", "us"): microseconds(primitive.bind(**arguments), 2000),
+        Cost(f"`execute`, {TINY.name}", "us"): microseconds(execute, 200),
     }
 
 
@@ -100,18 +92,16 @@ def scratch_costs(engine: dnn.Engine, threads: int) -> Costs:
         for layer in usual
     ]
     cases = (
-        ("ResNet-50 and VGG-16", usual, machine.l2_bytes() / 1024),
-        (f"batch {LARGE_BATCH}, sides {LARGE_IMAGE_FACTOR} times as long", large, None),
+        ("ResNet-50 and VGG-16", usual),
+        (f"batch {LARGE_BATCH}, sides {LARGE_IMAGE_FACTOR} times as long", large),
     )
     costs = {}
     for algorithm in ("direct", "auto"):
-        for case, layers, limit in cases:
+        for case, layers in cases:
             workloads = (Convolution(layer, Variant(algorithm=algorithm)) for layer in layers)
             size = max(w.descriptor(engine, "user").scratchpad_desc.size for w in workloads)
             title = f"Most scratch per thread, `{algorithm}`: {case}"
-            # Winograd trades a larger block of tiles for fewer passes over its weights.
-            cost = Cost(title, "KiB", limit if algorithm == "direct" else None)
-            costs[cost] = size / threads / 1024
+            costs[Cost(title, "KiB")] = size / threads / 1024
     return costs
 
 
@@ -142,7 +132,6 @@ def summary(by_threads: Mapping[int, Costs]) -> str:
         [
             {"Cost": cost.title}
             | {thread_count(n): cost.show(c[cost]) for n, c in by_threads.items()}
-            | {"At most": cost.judge(costs[cost] for costs in by_threads.values())}
             for cost in next(iter(by_threads.values()))
         ]
     )

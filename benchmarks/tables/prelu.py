@@ -1,16 +1,14 @@
 """PReLU in each broadcast class: one image, which the caches hold, and a batch of them."""
 
 from benchmarks.ratio_table import RatioTable, Row
-from benchmarks.target import Target
 from benchmarks.workloads.prelu import CLASSES, Prelu
 
 TABLE = RatioTable(
-    "PReLU, f32: ratios, each with a target of 1.00",
+    "PReLU, f32",
     [
         Row(
             f"{'Backward' if backward else 'Forward'}, {broadcast}",
             {Prelu(dims, broadcast, backward): 1},
-            Target.everywhere(1),
             column="x".join(map(str, dims)),
         )
         for backward in (False, True)

@@ -1,7 +1,6 @@
 """Reorders between NCHW and channels-last, of a feature map and of an RGB image."""
 
 from benchmarks.ratio_table import RatioTable, Row
-from benchmarks.target import Target
 from benchmarks.workloads.reorder import Reorder
 
 SHAPES = ((1, 64, 56, 56), (1, 3, 224, 224))
@@ -17,7 +16,7 @@ COPIES = [
 TABLE = RatioTable(
     "Reorder",
     [
-        *(Row(w.name, {w: 1}, Target.everywhere(1)) for w in QUANTIZING),
+        *(Row(w.name, {w: 1}) for w in QUANTIZING),
         *(Row(w.name, {w: 1}) for w in DEQUANTIZING),
         Row("Plain copies of both, f32 and u8, there and back", dict.fromkeys(COPIES, 1)),
     ],

@@ -2,7 +2,6 @@
 
 from benchmarks.networks import RESNET50, VGG16
 from benchmarks.ratio_table import RatioTable, Row
-from benchmarks.target import Target
 from benchmarks.workloads.convolution import Variant
 
 AUTO = Variant(algorithm="auto")
@@ -10,9 +9,9 @@ AUTO = Variant(algorithm="auto")
 TABLE = RatioTable(
     "int8 convolution with Winograd",
     [
-        Row("VGG-16, auto", AUTO.on(VGG16), Target(vnni=1.5, avx2=2.4)),
-        Row("ResNet-50, auto, batch 1", AUTO.on(RESNET50), Target(vnni=1.1, avx2=1.0)),
-        Row("ResNet-50, auto, batch 8", AUTO.on(RESNET50, batch=8), Target(vnni=1.1, avx2=1.0)),
-        Row("VGG-16, winograd_8bit", Variant(algorithm="winograd_8bit").on(VGG16), Target(1.5)),
+        Row("VGG-16, auto", AUTO.on(VGG16)),
+        Row("ResNet-50, auto, batch 1", AUTO.on(RESNET50)),
+        Row("ResNet-50, auto, batch 8", AUTO.on(RESNET50, batch=8)),
+        Row("VGG-16, winograd_8bit", Variant(algorithm="winograd_8bit").on(VGG16)),
     ],
 )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pyonednn as dnn
+from benchmarks.layer import Layer
 from benchmarks.onednn import FORWARD_INFERENCE, Arg, OneDnn, dims
 from benchmarks.workload import (
     Arithmetic,
@@ -21,7 +22,6 @@ from benchmarks.workload import (
     uniform,
 )
 from benchmarks.workloads import post_ops
-from benchmarks.workloads.layer import Layer
 from pyonednn import reference
 
 WEIGHTS_DEVIATION = 36

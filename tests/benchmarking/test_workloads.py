@@ -1,4 +1,4 @@
-"""The benchmarks of PReLU and of reorders do the work that they are checked against."""
+"""The benchmarks of all primitives but convolution do the work that they are checked against."""
 
 from types import SimpleNamespace
 
@@ -6,6 +6,8 @@ import pytest
 
 import pyonednn as dnn
 from benchmarks.race import Entry, count_differing
+from benchmarks.workloads.matmul import Matmul
+from benchmarks.workloads.pooling import Pooling
 from benchmarks.workloads.prelu import CLASSES, Prelu
 from benchmarks.workloads.reorder import Reorder
 
@@ -14,6 +16,9 @@ WORKLOADS = [
     *(Prelu(DIMS, name, backward) for name in CLASSES for backward in (False, True)),
     Reorder(DIMS, "f32", "u8"),
     Reorder(DIMS, "u8", "f32", to_channels_last=False),
+    *(Matmul(5, 40, 24, quantized) for quantized in (True, False)),
+    *(Matmul(5, 16, 7, q, w, (1, 3)) for q in (True, False) for w in ("plain", "transposed")),
+    *(Pooling(a, t, 16, 9, 3, 2, 1) for a in ("max", "avg_exclude_padding") for t in ("u8", "f32")),
 ]
 
 

@@ -9,17 +9,17 @@ import pytest
 import pyonednn as dnn
 from benchmarks import chart, models, networks
 from benchmarks.__main__ import find_tables
+from benchmarks.layer import conv
 from benchmarks.models import qdq
 from benchmarks.models.builder import Builder
+from benchmarks.models.inputs import images
 from benchmarks.race import Entry, count_differing, paired_medians
 from benchmarks.ratio_table import RatioTable
 from benchmarks.runtimes import Loaded
 from benchmarks.table import VoidMeasurement, markdown
 from benchmarks.tables import networks as network_table
 from benchmarks.tables import overheads
-from benchmarks.target import Target
 from benchmarks.workloads.convolution import Convolution, Variant
-from benchmarks.workloads.layer import conv
 
 SMALL = Convolution(conv(16, 32, 8, 3), Variant())
 OURS = Entry(SimpleNamespace(name="pyonednn"), SMALL)
@@ -76,14 +76,6 @@ def test_a_change_of_machine_speed_within_a_round_does_not_move_the_ratio():
     assert peer / ours == pytest.approx(2)
 
 
-@pytest.mark.parametrize(
-    ("isa", "verdict"),
-    [("avx512_core_amx", "0.95 **missed**"), ("avx2", "0.75 met"), ("avx512_core", "")],
-)
-def test_a_target_follows_the_class_of_cpu(isa, verdict):
-    assert Target(vnni=0.95, avx2=0.75).judge(isa, 0.8) == verdict
-
-
 def test_creation_is_timed_on_the_request_that_is_raced():
     for layer in networks.RESNET50:
         raced = Convolution(layer, Variant(algorithm="auto"))
@@ -95,15 +87,17 @@ def test_a_table_leaves_out_its_empty_columns():
     assert markdown(rows) == "| A  | C |\n| -- | - |\n| 1  |   |\n| 22 | 0 |"
 
 
-def test_pytorch_has_a_ratio_of_its_own_and_a_bar_where_it_has_a_column():
+def test_the_chart_reads_the_table_of_networks_as_it_is_printed():
     times = dict(zip(network_table.RUNTIMES, (1, 4, 6, 5, 3, 2), strict=True))
     outcomes = {name: network_table.Outcome(t, Loaded(0, 0), None) for name, t in times.items()}
-    row = {"Network": "ResNet-50", "Threads": 1}
-    row |= network_table.speed_row(network_table.NETWORKS[0], "avx2", outcomes)
-    assert (row["Ratio"], row["Ratio to PyTorch"]) == ("4.00", "2.00")
-    assert [bar.ratio for bar in chart.bars(markdown([row]) + "\n")] == [4, 6, 5, 3, 2]
-    del row["PyTorch"], row["PyTorch onednn"]
-    assert [bar.ratio for bar in chart.bars(markdown([row]) + "\n")] == [4, 6, 5]
+    table = network_table.by_runtime("On 1 thread", {"A": network_table.speed_column(outcomes)})
+    assert [bar.ratio for bar in chart.bars(table + "\n")] == [4, 6, 5, 3, 2]
+
+
+def test_the_chart_is_that_of_the_manuals_figures():
+    page = (chart.DOCS / "performance.md").read_text()
+    assert {bar.work for bar in chart.bars(page)} > set(chart.SUITES.values())
+    assert chart.draw(page) == (chart.DOCS / "speed.svg").read_text(), "python -m benchmarks.chart"
 
 
 def test_a_quantized_model_is_read_with_its_parameters_and_its_add_is_fused(tmp_path):
@@ -112,7 +106,7 @@ def test_a_quantized_model_is_read_with_its_parameters_and_its_add_is_fused(tmp_
     y = b.relu(b.node("Add", b.conv(x, 4, 3), x.name))
     model = b.model("tiny", b.flatten(b.node("GlobalAveragePool", y)))
     onnx.save(model, tmp_path / "f32.onnx")
-    models.quantize(tmp_path / "f32.onnx", tmp_path / "int8.onnx")
+    models.quantize(tmp_path / "f32.onnx", images(8, seed=0), tmp_path / "int8.onnx")
     operators = qdq.read(tmp_path / "int8.onnx")
     _, first, second, add, *_ = operators
     _, _, fused, average, _ = qdq.fuse_adds(operators)
