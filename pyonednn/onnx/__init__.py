@@ -1,7 +1,7 @@
 """Runs ONNX models on the library's primitives. It needs the `onnx` extra.
 
-For a model: `model_file` and `importing`, with `lowering` and `qoperators`, then `simplifying`.
-For each set of input shapes: `specializing`, `fusion`, `placement` and `steps` make a `plan`.
+From the bottom up: `load` reads a file, `graph` holds a model, `operators` has a record for each
+operator, and `passes` rewrites the graph until a plan can be made of it.
 """
 
 from pyonednn.onnx.interface import NodeArg

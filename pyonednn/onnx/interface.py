@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.onnx.graph import Array
-from pyonednn.onnx.messages import TYPES, element_type, pb
+from pyonednn.onnx.load.messages import TYPES, element_type, pb, tensor_type
 from pyonednn.values.memory import as_array
 
 
@@ -37,9 +37,7 @@ class Port(NamedTuple):
 
     @staticmethod
     def of(info: pb.ValueInfoProto) -> "Port":
-        if info.type.WhichOneof("value") not in ("tensor_type", None):
-            raise Unimplemented(f"{info.name!r} is not a tensor, and only tensors are supported")
-        tensor = info.type.tensor_type
+        tensor = tensor_type(info)
         dims = tuple(
             dim.dim_value
             if dim.HasField("dim_value") and dim.dim_value >= 0

@@ -5,14 +5,14 @@ is summed where it lies. Where that cannot be, a Map copies.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyonednn.base.buffers import CACHE_LINE
 from pyonednn.base.integers import round_up
-from pyonednn.onnx import glue
-from pyonednn.onnx.graph import Array, Combine, Graph, Node, TensorType, ValueId
+from pyonednn.onnx.graph import Array, Graph, Node, OperandStep, TensorType, ValueId
+from pyonednn.onnx.operators import MAP
 
 
 class Place(NamedTuple):
@@ -53,7 +53,7 @@ def place(graph: Graph) -> Placement:
     return _Placer(graph).finish()
 
 
-def dense(shape: tuple[int, ...], dtype: np.dtype[np.generic], channels_last: bool) -> Array:
+def dense(shape: Any, dtype: np.dtype[np.generic], channels_last: bool) -> Array:
     """An array that is not initialized."""
     if not channels_last or len(shape) < 3:
         return np.empty(shape, dtype)
@@ -76,7 +76,7 @@ class _Placer:
         # The caller gets them row-major, and a kernel transposes far faster than NumPy's copy.
         self.results = {value for value, readers in graph.readers().items() if not any(readers)}
         for node in graph.nodes:
-            if node.op == "Concat":
+            if node.op.concatenates:
                 for position, part in enumerate(node.reads):
                     self.wholes.setdefault(part, (node, position))
 
@@ -84,9 +84,9 @@ class _Placer:
             self._new(value, channels_last=False)
         for node in graph.nodes:
             with node.blamed():
-                if node.op == "Concat":
+                if node.op.concatenates:
                     self._concat(node)
-                elif node.op not in glue.VIEWS or not self._as_views(node):
+                elif not node.op.view or not self._as_views(node):
                     self._compute(node)
 
     def _new(self, value: ValueId, channels_last: bool) -> _View:
@@ -120,7 +120,7 @@ class _Placer:
         return value
 
     def _copy(self, node: Node, source: ValueId, to: _View) -> Node:
-        self.nodes.append(Node("Map", (source,), (self._name(to),), node.origins))
+        self.nodes.append(Node(MAP, (source,), (self._name(to),), node.origins))
         return self.nodes[-1]
 
     def _concat(self, node: Node) -> None:
@@ -133,7 +133,7 @@ class _Placer:
         if node.source not in self.views:
             return False
         buffer, array = self.views[node.source]
-        results = glue.evaluate(node, node.arguments(lambda v: self.graph.constants.get(v, array)))
+        results = node.evaluate(node.arguments(lambda v: self.graph.constants.get(v, array)))
         if not all(
             np.may_share_memory(r, array) and min(r.strides, default=0) >= 0 for r in results
         ):
@@ -142,15 +142,15 @@ class _Placer:
         return True
 
     def _compute(self, node: Node) -> None:
-        (buffer, array), *_ = [self._allocate(v, "window" in node.attrs) for v in node.outputs]
-        if node.op in glue.RESHAPES:  # Such as the end of a channel shuffle.
+        (buffer, array), *_ = [self._allocate(v, node.op.slides) for v in node.outputs]
+        if node.op.reshapes:  # Such as the end of a channel shuffle.
             reshaped = array.reshape(self.graph.types[node.source].shape)
             if np.may_share_memory(reshaped, array):
                 self._copy(node, node.source, _View(buffer, reshaped))
                 return
         steps = list(node.epilogue)
         for index, step in enumerate(steps):
-            if isinstance(step, Combine) and step.quantization:
+            if isinstance(step, OperandStep) and step.quantization:
                 as_residual = _View(buffer, array.view(self.graph.types[step.operand].dtype))
                 self.residual_copies.append(self._copy(node, step.operand, as_residual))
                 steps[index] = step._replace(operand=self.residual_copies[-1].output)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pyonednn.base import buffers
-from pyonednn.onnx.fusion import fuse
 from pyonednn.onnx.graph import Array, Graph, ValueId
+from pyonednn.onnx.passes import fuse, specialize
 from pyonednn.onnx.placement import place
-from pyonednn.onnx.specializing import specialize
 from pyonednn.onnx.steps import Step, make_step
+from pyonednn.onnx.weights import Weights
 from pyonednn.values.engine import Engine
 
 
@@ -24,11 +24,12 @@ class _Workspace(NamedTuple):
 class Plan:
     """Any number of threads may run it. It keeps as many workspaces as ever ran at once."""
 
-    def __init__(self, graph: Graph, engine: Engine) -> None:
+    def __init__(self, graph: Graph, weights: dict[ValueId, Weights], engine: Engine) -> None:
         """Takes over `graph`, which is simplified, and has the types of its inputs."""
         specialize(graph)
         fuse(graph)
         self.graph, self._placement = graph, place(graph)
+        self.weights = weights
         self.arena_size = self._placement.size
         arrays = self._new_arrays()
         self.steps: list[Step] = []
@@ -36,7 +37,7 @@ class Plan:
         for node in self._placement.nodes:
             if any(arrays[value].size for value in node.outputs):
                 with node.blamed():
-                    self.steps.append(make_step(graph, node, arrays, engine))
+                    self.steps.append(make_step(graph, weights, node, arrays, engine))
                     calls.append(self.steps[-1].bind(arrays))
         self._idle = [self._workspace(arrays, calls)]
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.execution.primitive import checked_engine
-from pyonednn.onnx import model_file
-from pyonednn.onnx.graph import Array, Graph, TensorType
-from pyonednn.onnx.importing import import_model
+from pyonednn.onnx.graph import Array, Graph, TensorType, ValueId
 from pyonednn.onnx.interface import NodeArg, Port, checked_feeds
+from pyonednn.onnx.load import model_file
+from pyonednn.onnx.passes import import_model, parameter_inputs, simplify
 from pyonednn.onnx.plan import Plan
-from pyonednn.onnx.simplifying import parameter_inputs, simplify
+from pyonednn.onnx.weights import Weights, detach_weights
 from pyonednn.values.engine import Engine
 from pyonednn.values.value import reduce_to
 
@@ -50,8 +50,10 @@ class Session:
 
     def __init__(self, model: model_file.ModelSource, engine: Engine | None = None) -> None:
         self._engine = checked_engine(engine)
-        graph = self._load(model)
-        self._plans = functools.lru_cache(MAX_PLANS)(functools.partial(_plan, graph, self._engine))
+        graph, weights = self._load(model)
+        self._plans = functools.lru_cache(MAX_PLANS)(
+            functools.partial(_plan, graph, weights, self._engine)
+        )
         self._latest: Plan | None = None
         shapes = [(port.static_shape, port.dtype) for port in self._inputs]
         types = [TensorType(shape, dtype) for shape, dtype in shapes if shape is not None]
@@ -59,16 +61,20 @@ class Session:
         if self._is_static:
             self._latest = self._plans(*map(_Feed, types))
 
-    def _load(self, source: model_file.ModelSource) -> Graph:
+    def _load(self, source: model_file.ModelSource) -> tuple[Graph, dict[ValueId, Weights]]:
         """The parsed file is gone when this returns, before the packed weights need the room."""
         model = model_file.read(source)
-        graph, self._inputs, self._outputs, initializers = import_model(model)
+        graph, initializers = import_model(model)
+        self._inputs = [Port.of(info) for info in model.graph.input if info.name in graph.inputs]
+        self._outputs = [NodeArg.of_output(info) for info in model.graph.output]
         self._parameters = parameter_inputs(graph)
+        weights = {}
         if not self._parameters:
             simplify(graph)
-        weights = {n: graph.weights[v] for n, v in initializers.items() if v in graph.weights}
-        self._model = model_file.StoredModel(model, weights)
-        return graph
+            weights = detach_weights(graph)
+        held = {name: weights[v].array for name, v in initializers.items() if v in weights}
+        self._model = model_file.StoredModel(model, held)
+        return graph, weights
 
     @property
     def engine(self) -> Engine:
@@ -85,7 +91,7 @@ class Session:
         outputs = []
         for declared in self._outputs:
             shape, dtype = plan.graph.types[plan.graph.outputs[declared.name]]
-            dims = shape if self._is_static else tuple(declared.shape)
+            dims = tuple(map(int, shape)) if self._is_static else tuple(declared.shape)
             outputs.append(Port(declared.name, dtype, dims).described())
         return outputs
 
@@ -152,7 +158,7 @@ class Session:
         return f"<Session from {inputs} to {outputs} on {self._engine!r}>"
 
 
-def _plan(model: Graph, engine: Engine, *feeds: _Feed) -> Plan:
+def _plan(model: Graph, weights: dict[ValueId, Weights], engine: Engine, *feeds: _Feed) -> Plan:
     graph = model.copy()
     for (name, value), ((shape, dtype), content) in zip(model.inputs.items(), feeds, strict=True):
         graph.types[value] = TensorType(shape, dtype)
@@ -161,4 +167,5 @@ def _plan(model: Graph, engine: Engine, *feeds: _Feed) -> Plan:
             del graph.inputs[name]
     if len(graph.inputs) < len(model.inputs):
         simplify(graph)
-    return Plan(graph, engine)
+        weights = detach_weights(graph)
+    return Plan(graph, weights, engine)

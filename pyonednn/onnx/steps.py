@@ -10,10 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import pyonednn as dnn
-from pyonednn.onnx import glue
 from pyonednn.onnx.graph import (
     F32,
-    PRIMITIVES,
     S8,
     S32,
     U8,
@@ -23,8 +21,9 @@ from pyonednn.onnx.graph import (
     Quantization,
     ValueId,
 )
+from pyonednn.onnx.operators.pointwise import MAP, only_quantizes
 from pyonednn.onnx.placement import dense
-from pyonednn.onnx.weights import Arrangement
+from pyonednn.onnx.weights import Arrangement, Weights
 from pyonednn.values.geometry import geometry_keywords
 from pyonednn.values.post_ops import Eltwise
 
@@ -45,17 +44,19 @@ class Step(NamedTuple):
     bind: Callable[[Arrays], Callable[[], object]]
 
 
-def make_step(graph: Graph, node: Node, arrays: Arrays, engine: dnn.Engine) -> Step:
+def make_step(
+    graph: Graph, weights: Mapping[ValueId, Weights], node: Node, arrays: Arrays, engine: dnn.Engine
+) -> Step:
     """`arrays` tell the layouts, and are not kept."""
     dst = arrays[node.output]
-    if node.op in PRIMITIVES and dst.dtype in (F32, S32, S8, U8):
-        call = _PrimitiveCall(graph, node, arrays)
-        primitive = _PRIMITIVES[node.op](call, engine)
+    if node.op.is_primitive and dst.dtype in (F32, S32, S8, U8):
+        call = _PrimitiveCall(graph, weights, node, arrays)
+        primitive = _PRIMITIVES[node.op.name](call, engine)
         implementation, bind = primitive.pd.impl_info, call.binder(primitive)
     else:
         implementation, bind = "numpy", _numpy_binder(node)
     operators = [origin.operator for origin in dict.fromkeys(node.origins)]
-    if node.op == "Map" and not (node.dequantize or node.epilogue or node.quantize):
+    if node.op is MAP and not (node.dequantize or node.epilogue or node.quantize):
         operators = ["Copy"]
     elif len(operators) > 1 or node.dequantize:  # What it reads and writes says the rest.
         operators = [op for op in operators if op != "QuantizeLinear"] or operators[:1]
@@ -67,12 +68,14 @@ def _numpy_binder(node: Node) -> Callable[[Arrays], Callable[[], object]]:
     def bind(arrays: Arrays) -> Callable[[], object]:
         inputs = node.arguments(arrays.__getitem__)
         outputs = [arrays[value] for value in node.outputs]
-        if node.op == "Pick":  # It moves much, and can do so without a second copy.
-            return functools.partial(glue.pick, arrays[node.source], out=outputs[0], **node.attrs)
+        if (
+            node.op.takes_out and node.op.evaluate
+        ):  # It moves much, and can do so without a second copy.
+            return functools.partial(node.op.evaluate, *inputs, out=outputs[0], **node.attrs)
 
         def call() -> None:
             with node.blamed():
-                results = inputs if node.op == "Map" else glue.evaluate(node, inputs)
+                results = inputs if node.op is MAP else node.evaluate(inputs)
             for output, result in zip(outputs, results, strict=True):
                 output[...] = result
 
@@ -94,7 +97,10 @@ class _Use(NamedTuple):
 class _PrimitiveCall:
     """Collects a primitive's arguments, and from them its descriptor's."""
 
-    def __init__(self, graph: Graph, node: Node, arrays: Arrays) -> None:
+    def __init__(
+        self, graph: Graph, weights: Mapping[ValueId, Weights], node: Node, arrays: Arrays
+    ) -> None:
+        self._weights = weights
         self.graph, self.node, self._arrays = graph, node, arrays
         self.rank = max(arrays[node.output].ndim, 1)
         self.tensors: dict[str, _Use | dnn.Memory] = {}
@@ -170,13 +176,13 @@ class _PrimitiveCall:
     ) -> Any:
         """A primitive with weights, which have one scale for each index of the dims in `mask`."""
         value, how = self.node.input(1), self.node.dequantize.get(1)
-        weights = self.graph.weights.get(value)
+        weights = self._weights.get(value)
         if weights and how and weights.type.dtype == U8 and how.zero_points == (128,):
             arrangement, how = arrangement._replace(signed=True), replace(how, zero_points=(0,))
         self.quantized("weights", how, mask)
         if weights:
             dtype = S8 if arrangement.signed else weights.type.dtype
-            desc = dnn.MemoryDesc(arrangement.dims, dtype, "any")
+            desc = dnn.MemoryDesc(tuple(map(int, arrangement.dims)), dtype, "any")
         else:
             desc = self.tensor("weights", _Use(value, arrangement))
         src = self.source("src")
@@ -245,7 +251,7 @@ def _binary(call: _PrimitiveCall, engine: dnn.Engine) -> Any:
 
 def _map(call: _PrimitiveCall, engine: dnn.Engine) -> Any:
     how = call.node.quantize
-    if how and call.node.only_quantizes:
+    if how and only_quantizes(call.node):
         # ONNX divides, where a dst scale is a product with the inverse. An image's few distinct
         # values often lie on ties, and there the two differ.
         later_axes = call.rank - 1 - normalize_axis_index(how.axis, call.rank)
@@ -257,4 +263,11 @@ def _map(call: _PrimitiveCall, engine: dnn.Engine) -> Any:
     return dnn.Reorder(pd)
 
 
-_PRIMITIVES = {"Binary": _binary, "Conv": _conv, "Map": _map, "MatMul": _matmul, "Pool": _pool}
+_PRIMITIVES = {
+    "Binary": _binary,
+    "Conv": _conv,
+    "Map": _map,
+    "MatMul": _matmul,
+    "MaxPool": _pool,
+    "AveragePool": _pool,
+}

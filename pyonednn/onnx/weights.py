@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyonednn.onnx.graph import PRODUCTS, S8, U8, Array, Graph, Shape, TensorType, ValueId
+from pyonednn.onnx.graph import S8, U8, Array, Graph, Shape, TensorType, ValueId
 from pyonednn.primitives.pointwise.reorder import reorder
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory, MemoryDesc
@@ -55,14 +55,15 @@ class Weights:
         return memory
 
 
-def detach_weights(graph: Graph) -> None:
-    """Moves the constants that serve only as products' weights to `graph.weights`."""
+def detach_weights(graph: Graph) -> dict[ValueId, Weights]:
+    """Takes the constants that serve only as products' weights out of the graph."""
     uses: defaultdict[ValueId, int] = defaultdict(int)
     for node in graph.nodes:
-        if node.op in PRODUCTS:
+        if node.op.is_product:
             uses[node.input(1)] += 1
-    readers = graph.readers()
+    readers, weights = graph.readers(), {}
     for value, count in uses.items():
         array = graph.constants.get(value)
         if array is not None and array.ndim >= 2 and count == len(readers[value]):
-            graph.weights[value] = Weights(graph.constants.pop(value))
+            weights[value] = Weights(graph.constants.pop(value))
+    return weights

@@ -10,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import pyonednn as dnn
-from pyonednn.onnx.importing import LOWERINGS
+from pyonednn.onnx.operators import OPERATORS
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 OUR_TYPES = {getattr(TensorProto, n) for n in ("FLOAT", "INT8", "UINT8", "INT32", "INT64", "BOOL")}
@@ -36,7 +36,7 @@ def test_node_cases():
     passed = set()
     for case in cases:
         operators = {node.op_type for node in case.model.graph.node}
-        if not operators <= LOWERINGS.keys():
+        if not operators <= OPERATORS.keys():
             continue
         try:
             session = dnn.onnx.Session(case.model)
@@ -50,7 +50,7 @@ def test_node_cases():
             passed |= operators
         except dnn.Unimplemented as error:
             assert not is_required(case), f"{case.name}: {error}"
-    assert passed == {operator for operator in LOWERINGS if "." not in operator}
+    assert passed == {operator for operator in OPERATORS if "." not in operator}
 
 
 @pytest.mark.parametrize("path", LIGHT, ids=lambda path: path.stem)

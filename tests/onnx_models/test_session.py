@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 from onnx import helper
 
 import pyonednn as dnn
-from pyonednn.onnx import NodeArg, Session, glue
+from pyonednn.onnx import NodeArg, Session
+from pyonednn.onnx.graph import Operator
+from pyonednn.onnx.operators import OPERATORS
 from pyonednn.onnx.session import MAX_PLANS
 from support.onnx_models import Form, Net, as_written, images, quantized
 
@@ -158,7 +160,7 @@ def test_plans_are_bounded_and_share_the_packed_weights(int8_model):
         plans.append(weakref.ref(session._latest))
     gc.collect()
     assert sum(plan() is not None for plan in plans) == MAX_PLANS
-    all_weights = session._latest.graph.weights.values()
+    all_weights = session._latest.weights.values()
     assert len(all_weights) == 4
     for weights in all_weights:
         assert not isinstance(weights._held, np.ndarray)
@@ -278,7 +280,7 @@ def test_nodes_may_come_in_any_order():
         ),
         (lambda n: n.Relu(n.x, slope=2), dnn.InvalidArguments, "slope"),
         (lambda n: n.Relu(n.x, n.x), dnn.InvalidArguments, "more inputs than"),
-        (lambda n: n.Flatten(n.x, axis=[1]), dnn.InvalidArguments, "'axis' of type INTS"),
+        (lambda n: n.Flatten(n.x, axis=[1]), dnn.InvalidArguments, "'axis' has the wrong type"),
         (lambda n: n.MaxPool(n.x), dnn.InvalidArguments, "kernel_shape"),
         (lambda n: n.AveragePool(n.x), dnn.InvalidArguments, "kernel_shape"),
         (lambda n: n.Add(n.x, [1]), dnn.InvalidArguments, "expected one type"),
@@ -286,7 +288,7 @@ def test_nodes_may_come_in_any_order():
         (lambda n: n.Gather(n.x, [0.0]), dnn.InvalidArguments, "expected integers"),
         (lambda n: n.Pow(n.x, np.ones(12)), dnn.Unimplemented, "a tensor of exponents"),
         (lambda n: n.Reshape(n.x, [5, -1]), dnn.InvalidArguments, "cannot reshape"),
-        (lambda n: n.Relu(n.Cast(n.x, to=11)), dnn.Unimplemented, "tensors of float64"),
+        (lambda n: n.Tanh(n.Cast(n.x, to=11)), dnn.Unimplemented, "tensors of float64"),
     ],
 )
 def test_a_wrong_graph_is_explained(build, error, message):
@@ -296,7 +298,7 @@ def test_a_wrong_graph_is_explained(build, error, message):
 
 
 def test_a_fault_of_our_own_is_not_blamed_on_the_model(monkeypatch):
-    monkeypatch.setitem(glue.OPERATORS, "Floor", lambda x: x.misspelt)
+    monkeypatch.setitem(OPERATORS, "Floor", Operator("Floor", shape=lambda x: x.misspelt))
     n = Net((4,))
     with pytest.raises(AttributeError, match="misspelt"):
         Session(n.model(n.Floor(n.x)))

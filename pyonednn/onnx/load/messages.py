@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
-from pyonednn.onnx.graph import Array
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid, printable
 
 
 def _import_alone(package: str, name: str) -> ModuleType:
@@ -33,7 +33,15 @@ if TYPE_CHECKING:
 else:  # Protobuf makes one class for each message, so these are the package's own.
     pb = _import_alone("onnx", "onnx_ml_pb2")
 
-__all__ = ["DATA_FIELDS", "TYPES", "attribute_value", "element_type", "pb", "to_array"]
+__all__ = [
+    "DATA_FIELDS",
+    "TYPES",
+    "attribute_value",
+    "element_type",
+    "pb",
+    "tensor_type",
+    "to_array",
+]
 
 # For each type, ONNX's name for it and the field that holds a tensor that has no raw data.
 TYPES: dict[np.dtype[Any], tuple[str, str]] = {
@@ -55,20 +63,6 @@ _ATTRIBUTE_FIELDS = {
     pb.AttributeProto.STRING: "s",
     pb.AttributeProto.TENSOR: "t",
 }
-# The fields that an attribute may use, whatever its operator. Any other attribute is an integer.
-_FIELDS_BY_NAME = {
-    name: fields.split()
-    for fields, names in (
-        ("f i", "alpha beta bias cubic_coeff_a epsilon extrapolation_value max min momentum ratio"),
-        ("f", "value_float"),
-        ("floats", "value_floats"),
-        ("ints", "axes dilations ends kernel_shape pads perm split starts strides value_ints"),
-        ("s", "auto_pad coordinate_transformation_mode keep_aspect_ratio_policy"),
-        ("s", "mode nearest_mode round_mode"),
-        ("t f", "value"),
-    )
-    for name in names.split()
-}
 # Weights are freed once they are packed. The heap would keep their room, and pages go back.
 _BYTES_FOR_OWN_PAGES = range(32 << 10, 32 << 20)
 
@@ -83,7 +77,14 @@ def element_type(code: int) -> np.dtype[Any]:
     raise invalid("model: an element type", code, "one that ONNX defines")
 
 
-def to_array(tensor: pb.TensorProto) -> Array:
+def tensor_type(info: pb.ValueInfoProto) -> pb.TypeProto.Tensor:
+    if info.type.WhichOneof("value") not in ("tensor_type", None):
+        name = printable(info.name)
+        raise Unimplemented(f"'{name}' is not a tensor, and only tensors are supported")
+    return info.type.tensor_type
+
+
+def to_array(tensor: pb.TensorProto) -> NDArray[Any]:
     dtype, dims = element_type(tensor.data_type), tuple(tensor.dims)
     if tensor.data_location == pb.TensorProto.EXTERNAL:
         raise InvalidArguments("its data is in another file, so pass the model's path")
@@ -101,18 +102,19 @@ def to_array(tensor: pb.TensorProto) -> Array:
 def _in_own_pages(data: bytes) -> bytes | mmap.mmap:
     if len(data) not in _BYTES_FOR_OWN_PAGES:
         return data
-    pages = mmap.mmap(-1, len(data), access=mmap.ACCESS_COPY)
+    try:
+        pages = mmap.mmap(-1, len(data), access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"no memory for a tensor of {len(data)} bytes") from error
     pages.write(data)
     return pages
 
 
 def attribute_value(attribute: pb.AttributeProto) -> Any:
-    name, field = attribute.name, _ATTRIBUTE_FIELDS.get(attribute.type)
-    if field is None or name == "value_string":
-        raise Unimplemented(f"the type of its attribute {name!r} is not supported")
-    if field not in _FIELDS_BY_NAME.get(name, ["i"]):
-        kind = pb.AttributeProto.AttributeType.Name(attribute.type)
-        raise InvalidArguments(f"it takes no attribute {name!r} of type {kind}")
+    field = _ATTRIBUTE_FIELDS.get(attribute.type)
+    if field is None:
+        name = printable(attribute.name)
+        raise Unimplemented(f"the type of its attribute '{name}' is not supported")
     value = getattr(attribute, field)
     if field == "t":
         return to_array(value)

@@ -1,15 +1,15 @@
 """Reads a model, and remembers it for pickling without a second copy of its weights."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
+from numpy.typing import NDArray
 
-from pyonednn.base.errors import InvalidArguments, invalid
-from pyonednn.onnx.messages import DATA_FIELDS, pb
-from pyonednn.onnx.weights import Weights
+from pyonednn.base.errors import InvalidArguments, invalid, printable
+from pyonednn.onnx.load.messages import DATA_FIELDS, pb
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | pb.ModelProto
 
@@ -24,9 +24,15 @@ def read(source: ModelSource) -> pb.ModelProto:
             model.ParseFromString(bytes(source))
         elif isinstance(source, (str, os.PathLike)):
             model.ParseFromString(Path(source).read_bytes())
-            constants = [attribute.t for node in model.graph.node for attribute in node.attribute]
+            constants = [
+                attribute.t
+                for node in model.graph.node
+                for attribute in node.attribute
+                if attribute.type == pb.AttributeProto.TENSOR
+            ]
             for tensor in (*model.graph.initializer, *constants):
-                _inline(tensor, Path(source))
+                if tensor.data_location == pb.TensorProto.EXTERNAL:
+                    _inline(tensor, Path(source))
         else:
             raise invalid("model", source, "a path, bytes or an onnx.ModelProto")
     except InvalidArguments:
@@ -43,12 +49,15 @@ def _inline(tensor: pb.TensorProto, model: Path) -> None:
 
     A model that is a link has its target's folder too: download caches link both files to there.
     """
-    if tensor.data_location != pb.TensorProto.EXTERNAL:
-        return
     entries = {entry.key: entry.value for entry in tensor.external_data}
-    label, location = f"model: the file of {tensor.name!r}", entries.get("location", "")
-    path, folders = (model.parent / location).resolve(), (model.parent, model.resolve().parent)
-    if not (any(path.is_relative_to(folder.resolve()) for folder in folders) and path.is_file()):
+    label = f"model: the file of '{printable(tensor.name)}'"
+    location = entries.get("location", "")
+    try:
+        path = Path(os.path.realpath(model.parent / location, strict=True))
+    except (OSError, ValueError):  # It is absent, behind a loop of links, or no file's name.
+        path = None
+    folders = (model.parent.resolve(), model.resolve().parent)
+    if not (path and any(map(path.is_relative_to, folders)) and path.is_file()):
         raise invalid(label, location, f"a file inside {model.parent.absolute()}")
     offset, size = int(entries.get("offset", 0)), path.stat().st_size
     length = int(entries.get("length", size - offset))
@@ -64,7 +73,9 @@ def _inline(tensor: pb.TensorProto, model: Path) -> None:
 class StoredModel:
     """A model less the initializers that `weights` can give back. It takes those out of `model`."""
 
-    def __init__(self, model: pb.ModelProto, weights: Mapping[str, Weights]) -> None:
+    def __init__(
+        self, model: pb.ModelProto, weights: Mapping[str, Callable[[], NDArray[Any]]]
+    ) -> None:
         self._weights = weights
         for tensor in model.graph.initializer:
             if tensor.name in weights:
@@ -76,5 +87,5 @@ class StoredModel:
         model = pb.ModelProto.FromString(self._rest)
         for tensor in model.graph.initializer:
             if tensor.name in self._weights:
-                tensor.raw_data = self._weights[tensor.name].array().tobytes()
+                tensor.raw_data = self._weights[tensor.name]().tobytes()
         return bytes(model.SerializeToString())

@@ -1,0 +1,51 @@
+"""The one graph that import builds, that every pass rewrites, and that a plan is made from."""
+
+from pyonednn.onnx.graph.builder import Builder, Input
+from pyonednn.onnx.graph.graph import Graph
+from pyonednn.onnx.graph.layout import Layout
+from pyonednn.onnx.graph.node import EpilogueStep, Node, OperandStep, Origin
+from pyonednn.onnx.graph.operator import Operator
+from pyonednn.onnx.graph.rewriter import Rewriter
+from pyonednn.onnx.graph.tensors import (
+    BYTES,
+    F32,
+    S8,
+    S32,
+    S64,
+    U8,
+    Array,
+    DType,
+    Quantization,
+    Shape,
+    TensorType,
+    ValueId,
+    broadcast,
+    common_type,
+)
+
+__all__ = [
+    "BYTES",
+    "F32",
+    "S8",
+    "S32",
+    "S64",
+    "U8",
+    "Array",
+    "Builder",
+    "DType",
+    "EpilogueStep",
+    "Graph",
+    "Input",
+    "Layout",
+    "Node",
+    "OperandStep",
+    "Operator",
+    "Origin",
+    "Quantization",
+    "Rewriter",
+    "Shape",
+    "TensorType",
+    "ValueId",
+    "broadcast",
+    "common_type",
+]

@@ -1,0 +1,113 @@
+"""The operators that scale each element by statistics of others."""
+
+import math
+
+import numpy as np
+
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.onnx.graph import (
+    F32,
+    Array,
+    Builder,
+    Node,
+    OperandStep,
+    Operator,
+    Rewriter,
+    Shape,
+    ValueId,
+)
+from pyonednn.onnx.operators.arithmetic import DIV, MUL, SUB
+from pyonednn.onnx.operators.pointwise import as_map, function, only_f32
+from pyonednn.onnx.operators.reductions import REDUCE_MAX, REDUCE_SUM
+from pyonednn.onnx.operators.registry import define
+
+
+def _batch_normalized(
+    x: Shape,
+    scale: Shape,
+    shift: Shape,
+    mean: Shape,
+    variance: Shape,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0,
+    training_mode: int = 0,
+) -> Shape:
+    if training_mode:
+        raise Unimplemented("training mode is not supported")
+    channels = x[1] if len(x) > 1 else 1
+    for shape in (scale, shift, mean, variance):
+        if math.prod(shape) != channels:
+            raise InvalidArguments(f"got a parameter of shape {shape} for {channels} channels")
+    return x
+
+
+@np.errstate(all="ignore")
+def _lower_batch_normalization(r: Rewriter, node: Node) -> ValueId:
+    x = r.graph.shape(node.source)
+    per_channel = (-1, *[1] * len(x[2:])) if x else ()
+    scale, shift, mean, variance = (
+        r.graph.constant(value).astype(float).reshape(per_channel) for value in node.reads[1:]
+    )
+    scale = scale / np.sqrt(variance + node.attrs.get("epsilon", 1e-5))
+    return as_map(
+        r,
+        node,
+        OperandStep("mul", r.graph.add_constant(scale.astype(F32))),
+        OperandStep("add", r.graph.add_constant((shift - mean * scale).astype(F32))),
+    )
+
+
+define(
+    "BatchNormalization",
+    dtype=lambda x, *parameters, **_: only_f32(x),
+    shape=_batch_normalized,
+    lower=_lower_batch_normalization,
+    constant_inputs=(1, 2, 3, 4),
+)
+
+
+def _sum_of_near_squares(x: Array, *, size: int) -> Array:
+    """Over the `size` channels around each."""
+    squares, total, channels = x * x, np.zeros_like(x), x.shape[1]
+    for shift in range(max(-((size - 1) // 2), 1 - channels), min(size // 2 + 1, channels)):
+        first, end = max(-shift, 0), channels - max(shift, 0)
+        total[:, first:end] += squares[:, first + shift : end + shift]
+    return total
+
+
+def _with_channels(x: Shape, *, size: int) -> Shape:
+    if len(x) < 2:
+        raise invalid("the input's shape", x, "(N, C) and any further dims")
+    return x
+
+
+_SUM_OF_NEAR_SQUARES = Operator(
+    "SumOfNearSquares", shape=_with_channels, evaluate=_sum_of_near_squares
+)
+
+
+def _load_lrn(
+    b: Builder, x: ValueId, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
+) -> ValueId:
+    if size < 1:
+        raise invalid("size", size, "at least 1")
+    base = function(b, b.add(_SUM_OF_NEAR_SQUARES, x, size=size), "linear", alpha / size, bias)
+    return b.add(MUL, function(b, base, "pow", 1, -beta), x)
+
+
+define("LRN", load=_load_lrn)
+
+
+def softmax(b: Builder, x: ValueId, axis: int, opset: int) -> ValueId:
+    """Before opset 13, it takes `axis` and all later ones together."""
+    over = {"axes": [axis], "and_later_axes": opset < 13}
+    powers = function(b, b.add(SUB, x, b.add(REDUCE_MAX, x, **over)), "exp")
+    return b.add(DIV, powers, b.add(REDUCE_SUM, powers, **over))
+
+
+def _load_softmax(b: Builder, x: ValueId, *, axis: int | None = None) -> ValueId:
+    return softmax(b, x, (1 if b.opset < 13 else -1) if axis is None else axis, b.opset)
+
+
+define("Softmax", load=_load_softmax)

@@ -1,0 +1,120 @@
+"""Convolutions and matrix products."""
+
+from dataclasses import replace
+from typing import Any
+
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.onnx.graph import (
+    F32,
+    S32,
+    Builder,
+    DType,
+    Input,
+    Node,
+    Operator,
+    Rewriter,
+    Shape,
+    ValueId,
+    broadcast,
+)
+from pyonednn.onnx.operators.arithmetic import ADD, MUL
+from pyonednn.onnx.operators.pointwise import dequantized, only_f32
+from pyonednn.onnx.operators.registry import define
+from pyonednn.onnx.operators.views import RESHAPE, TRANSPOSE_MATRICES
+from pyonednn.onnx.operators.windows import Sliding
+
+
+def _product_type(*dtypes: DType | None, integer: bool = False, **_attrs: Any) -> DType:
+    """An `integer` product gives its exact sums."""
+    only_f32(*dtypes)
+    return S32 if integer else F32
+
+
+def _check_exact(r: Rewriter, node: Node) -> None:
+    if node.attrs.get("integer") and not node.dequantize:
+        raise Unimplemented("zero points for each row, or of several dims, are not supported")
+
+
+def _load_conv(
+    b: Builder, x: ValueId, w: ValueId, bias: Input = None, *, group: int = 1, **attrs: Any
+) -> ValueId:
+    return b.add(CONV, x, w, bias, window=b.described(Sliding, **attrs), groups=group)
+
+
+def _conv_shape(
+    x: Shape, w: Shape, bias: Shape | None, *, window: Sliding, groups: int, **_attrs: Any
+) -> Shape:
+    if len(w) != len(x) or len(x) < 3 or groups < 1 or w[1] * groups != x[1] or w[0] % groups:
+        raise InvalidArguments(f"weights {w} in {groups} groups do not suit an input of {x}")
+    if bias not in (None, w[:1]):
+        raise invalid("the bias's shape", bias, f"{w[:1]}")
+    return (x[0], w[0], *(slide.output for slide in window.over(x, w[2:])))
+
+
+CONV = define(
+    "Conv",
+    load=_load_conv,
+    dtype=_product_type,
+    shape=_conv_shape,
+    lower=_check_exact,
+    is_primitive=True,
+    is_product=True,
+    slides=True,
+)
+
+
+def _matmul_shape(x: Shape, w: Shape, *, transposed: bool = False, **_attrs: Any) -> Shape:
+    w = w[::-1] if transposed else w
+    if not (x and w) or x[-1] != w[-2:][0]:
+        raise InvalidArguments(f"cannot multiply matrices of {x} and {w}")
+    return (*broadcast(x[:-2], w[:-2]), *x[-2:-1], *w[1:][-1:])
+
+
+def _vectors_as_matrices(r: Rewriter, node: Node) -> ValueId | None:
+    """A vector is a matrix of one row on the left, and of one column on the right."""
+    x, w = map(r.graph.shape, node.reads)
+    if len(w) == 1 and node.dequantize and not node.dequantize[1].is_per_tensor:
+        # Its rank was not known when the product became int8, and its only axis is the sum's.
+        reals = tuple(dequantized(r, node.input(i), node.dequantize[i]) for i in (0, 1))
+        node = replace(node, inputs=reals, dequantize={})
+    _check_exact(r, node)
+    if 1 not in (len(x), len(w)):
+        return None
+    product = replace(node, outputs=(ValueId(),))
+    for position, (shape, matrix) in enumerate(((x, (1, *x)), (w, (*w, 1)))):
+        if len(shape) == 1:
+            view = r.add(RESHAPE, node.input(position), shape=matrix, allowzero=1)
+            product = product.reading(position, view)
+    return r.add(RESHAPE, r.append(product), shape=r.graph.shape(node.output), allowzero=1)
+
+
+MATMUL: Operator = define(
+    "MatMul",
+    load=lambda b, x, w: b.add(MATMUL, x, w),
+    dtype=_product_type,
+    shape=_matmul_shape,
+    lower=_vectors_as_matrices,
+    is_primitive=True,
+    is_product=True,
+)
+
+
+def _load_gemm(
+    b: Builder,
+    x: ValueId,
+    w: ValueId,
+    bias: Input = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> ValueId:
+    y = b.add(MATMUL, b.add(TRANSPOSE_MATRICES, x) if transA else x, w, transposed=bool(transB))
+    y = y if alpha == 1 else b.add(MUL, y, b.constant(alpha, F32))
+    if bias is None or beta == 0:
+        return y
+    return b.add(ADD, y, bias if beta == 1 else b.add(MUL, bias, b.constant(beta, F32)))
+
+
+GEMM = define("Gemm", load=_load_gemm)

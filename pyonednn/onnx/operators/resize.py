@@ -1,0 +1,157 @@
+"""Resize in terms of other nodes: a broadcast, or picks along each axis and their blend."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pyonednn.base.errors import Unimplemented
+from pyonednn.base.sizes import Size, same
+from pyonednn.onnx.graph import (
+    BYTES,
+    F32,
+    S64,
+    Array,
+    Builder,
+    DType,
+    Input,
+    Node,
+    OperandStep,
+    Operator,
+    Quantization,
+    Rewriter,
+    Shape,
+    ValueId,
+)
+from pyonednn.onnx.operators.arithmetic import WHERE
+from pyonednn.onnx.operators.copies import PICK
+from pyonednn.onnx.operators.pointwise import BINARY, MAP, dequantized
+from pyonednn.onnx.operators.registry import define
+from pyonednn.onnx.operators.sampling import Sampling, Stretch
+from pyonednn.onnx.operators.views import EXPAND, RESHAPE
+
+MAX_TAPS = 1 << 14
+"""Along one axis. Each is two nodes."""
+
+
+def _load_resize(
+    b: Builder,
+    x: ValueId,
+    roi: Input = None,
+    scales: Input = None,
+    sizes: Input = None,
+    **attrs: Any,
+) -> ValueId:
+    """Before opset 11, as for Upsample, the scales come second, and samples lie one way only."""
+    if b.opset < 11:
+        roi, scales = None, roi
+        attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "simple"}
+    sampling = b.described(Sampling, **attrs)
+    if sampling.mode != "nearest" and b.dtypes[x] not in (F32, *BYTES):
+        raise Unimplemented(f"it does not interpolate tensors of {b.dtypes[x]}")
+    return b.add(
+        _NEAREST if sampling.mode == "nearest" and not sampling.crops else _RESIZE,
+        x,
+        sampling=sampling,
+        roi=roi if roi and sampling.crops else (),
+        scales=scales or (),
+        sizes=b.integers(sizes) or (),
+    )
+
+
+def _resized(x: Shape, *, sampling: Sampling, **parameters: Any) -> Shape:
+    return tuple(axis.output for axis in sampling.over(x, **parameters))
+
+
+def _lower_resize(r: Rewriter, node: Node) -> ValueId:
+    parameters = dict(node.attrs)
+    sampling: Sampling = parameters.pop("sampling")
+    x, (shape, dtype) = node.source, r.graph.types[node.source]
+    axes = sampling.over(shape, **parameters)
+    if sampling.mode == "nearest" or dtype == F32:
+        return _sample(r, x, sampling, axes)
+    as_stored = Quantization((1.0,), (0,), 0, dtype)
+    y = _sample(r, dequantized(r, x, as_stored), sampling, axes)
+    return r.append(Node(MAP, (y,), node.outputs, node.origins, quantize=as_stored))
+
+
+def _sample(r: Rewriter, x: ValueId, sampling: Sampling, axes: Sequence[Stretch]) -> ValueId:
+    repeats = [sampling.repeats(axis) for axis in axes]
+    if all(times is not None for times in repeats):
+        x = _repeat(r, x, [times for times in repeats if times is not None])
+        if sampling.mode != "nearest":  # It ends as at any other size, for the same fusions.
+            x = _weighed(r, x, r.graph.add_constant(np.float32(1)))
+        if not sampling.crops:
+            return x
+
+    masks = []
+    # From the last axis to the first, so that the most is picked in the longest stretches.
+    for index, axis in reversed(list(enumerate(axes))):
+        if not axis.changes_nothing:
+            x, inside = _blend(r, x, index, sampling, axis)
+            masks.append(inside)
+    if sampling.crops:
+        with np.errstate(all="ignore"):
+            fill = np.array(sampling.extrapolation_value).astype(r.graph.types[x].dtype)
+        for inside in masks or [r.graph.add_constant(True)]:
+            x = r.add(WHERE, inside, x, r.graph.add_constant(fill))
+    return x
+
+
+def _repeat(r: Rewriter, x: ValueId, repeats: Sequence[Size]) -> ValueId:
+    """Placement makes one copy of this, from a view with strides of 0."""
+    pairs = list(zip(r.graph.shape(x), repeats, strict=True))
+    spaced = [dim for size, n in pairs for dim in ((size,) if same(n, 1) else (size, 1))]
+    spread = [dim for size, n in pairs for dim in ((size,) if same(n, 1) else (size, n))]
+    x = r.add(EXPAND, r.add(RESHAPE, x, shape=spaced, allowzero=1), shape=spread)
+    return r.add(RESHAPE, x, shape=[size * n for size, n in pairs], allowzero=1)
+
+
+def _blend(
+    r: Rewriter, x: ValueId, index: int, sampling: Sampling, axis: Stretch
+) -> tuple[ValueId, ValueId]:
+    """Resizes one axis. Also gives the mask of the outputs that lie inside the input."""
+    count = sampling.tap_count(axis)
+    if count > MAX_TAPS:
+        raise Unimplemented(f"it needs {count} taps along an axis, and at most {MAX_TAPS} run")
+    later_axes = len(r.graph.shape(x)) - index - 1
+    attrs = {"sampling": sampling, "count": count, "later_axes": later_axes, **axis._asdict()}
+    inside, *tables = outputs = tuple(ValueId() for _ in range(1 + 2 * count))
+    r.append(Node(_TABLES, (), outputs, r.origins, attrs))
+    if sampling.mode == "nearest":
+        return r.add(PICK, x, tables[0], axis=index), inside
+    total: list[ValueId] = []
+    for indices, weights in zip(tables[:count], tables[count:], strict=True):
+        total = [_weighed(r, r.add(PICK, x, indices, axis=index), weights, *total)]
+    return total[0], inside
+
+
+def _weighed(r: Rewriter, x: ValueId, weights: ValueId, *total: ValueId) -> ValueId:
+    """`x * weights`, added in the same pass to the total so far, if there is one."""
+    epilogue = tuple(OperandStep("add", term) for term in total)
+    product = Node(BINARY, (x, weights), (ValueId(),), r.origins, {"algorithm": "mul"})
+    return r.append(replace(product, epilogue=epilogue))
+
+
+def _table_types(*, count: int, **_attrs: Any) -> list[DType]:
+    return [np.dtype(bool), *[S64] * count, *[F32] * count]
+
+
+def _table_shapes(*, count: int, later_axes: int, output: Size, **_attrs: Any) -> list[Shape]:
+    along = (output, *[1] * later_axes)
+    return [along, *[(output,)] * count, *[along] * count]
+
+
+def _tables(*, sampling: Sampling, count: int, later_axes: int, **axis: Any) -> list[Array]:
+    indices, weights, inside = sampling.samples(Stretch(**axis))
+    along = (axis["output"], *[1] * later_axes)
+    return [inside.reshape(along), *indices, *weights.reshape(len(weights), *along)]
+
+
+_TABLES = Operator("ResizeTables", dtype=_table_types, shape=_table_shapes, evaluate=_tables)
+"""For one axis: where the outputs are inside, then each tap's indices, then each tap's weights."""
+
+_RESIZE = define("Resize", load=_load_resize, shape=_resized, lower=_lower_resize)
+_NEAREST = replace(_RESIZE, name="NearestResize", selects=True)
+define("Upsample", load=_load_resize)

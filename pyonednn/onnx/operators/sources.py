@@ -1,0 +1,119 @@
+"""The operators that make a tensor from attributes and sizes, and read no tensor's elements."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyonednn.base.errors import Unimplemented, invalid
+from pyonednn.base.integers import ceil_div
+from pyonednn.base.sizes import Size
+from pyonednn.onnx.graph import (
+    F32,
+    S64,
+    Array,
+    Builder,
+    DType,
+    Operator,
+    Shape,
+    ValueId,
+)
+from pyonednn.onnx.operators.arithmetic import numbers
+from pyonednn.onnx.operators.registry import define
+
+
+def _load_constant(
+    b: Builder,
+    *,
+    value: Array | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Sequence[int] | None = None,
+    value_string: str | None = None,
+) -> ValueId:
+    if value_string is not None:
+        raise Unimplemented("tensors of string are not supported")
+    forms = [(value, None), (value_float, F32), (value_floats, F32)]
+    forms += [(value_int, S64), (value_ints, S64)]
+    given = [form for form in forms if form[0] is not None]
+    if len(given) != 1:
+        raise invalid("the number of its attributes", len(given), "one, with the value")
+    return b.constant(*given[0])
+
+
+define("Constant", load=_load_constant)
+
+_ZERO = np.zeros((), F32)
+
+
+def _filled_shape(*, shape: Sequence[Size], value: Array = _ZERO) -> Shape:
+    if value.size != 1:
+        raise invalid("value", value, "one element")
+    return tuple(shape)
+
+
+CONSTANT_OF_SHAPE = define(
+    "ConstantOfShape",
+    parameters={0: "shape"},
+    dtype=lambda *, shape, value=_ZERO: value.dtype,
+    shape=_filled_shape,
+    evaluate=lambda *, shape, value=_ZERO: np.broadcast_to(value.reshape(()), shape),
+    broadcasts=True,
+)
+
+
+def _shape_of_shape(x: Shape, *, start: int = 0, end: int | None = None) -> Shape:
+    return (len(x[start:end]),)
+
+
+SHAPE = define(
+    "Shape",
+    dtype=lambda x, **_: S64,
+    shape=_shape_of_shape,
+    evaluate=lambda x, *, start=0, end=None: np.array(x.shape[start:end], S64),
+    on_sizes=lambda x, *, start=0, end=None: x[start:end],
+    reads_contents=False,
+)
+
+SIZES = Operator(
+    "Sizes",
+    dtype=lambda *, elements, shape, dtype: dtype,
+    shape=lambda *, elements, shape, dtype: shape,
+    evaluate=lambda *, elements, shape, dtype: np.array(elements, dtype).reshape(shape),
+)
+"""What shape arithmetic folds to. It is left in a graph only if a node computes with it."""
+
+
+def _load_range(
+    b: Builder, start: ValueId, limit: ValueId, delta: ValueId, *, stash_type: int = 1
+) -> ValueId:
+    dtype = numbers(*(b.dtypes[value] for value in (start, limit, delta)))
+    return b.add(_RANGE, start=start, limit=limit, delta=delta, dtype=dtype)
+
+
+def _range_shape(*, start: list[Any], limit: list[Any], delta: list[Any], dtype: DType) -> Shape:
+    if not len(start) == len(limit) == len(delta) == 1 or delta[0] == 0:
+        raise invalid(
+            "start, limit and delta", (start, limit, delta), "one number each, delta not 0"
+        )
+    span, step = limit[0] - start[0], delta[0]
+    if isinstance(span, float) or isinstance(step, float):
+        return (max(math.ceil(span / step), 0),)
+    count = ceil_div(span, step) if step > 0 else ceil_div(-span, -step)
+    return (count if count >= 0 else 0,)
+
+
+def _range(*, start: list[Any], limit: list[Any], delta: list[Any], dtype: DType) -> Any:
+    (count,) = _range_shape(start=start, limit=limit, delta=delta, dtype=dtype)
+    return (start[0] + np.arange(int(count)) * delta[0]).astype(dtype)
+
+
+_RANGE = define(
+    "Range",
+    load=_load_range,
+    dtype=lambda *, dtype, **_: dtype,
+    shape=_range_shape,
+    evaluate=_range,
+)

@@ -1,0 +1,48 @@
+"""The passes that need no shapes, and so run once for all plans."""
+
+from collections.abc import Set
+
+from pyonednn.onnx.graph import BYTES, Graph, Node, ValueId
+from pyonednn.onnx.operators.quantization import DEQUANTIZE
+from pyonednn.onnx.passes import quantization
+from pyonednn.onnx.passes.folding import fold, is_foldable
+
+
+def simplify(graph: Graph) -> None:
+    _fold_constants(graph, spared=_factors(graph))
+    quantization.make_maps(graph)
+    quantization.quantize_before_concats(graph)
+    quantization.dequantize_late(graph)
+    quantization.make_unsigned(graph)
+    quantization.make_products_int8(graph)
+    quantization.dequantize_constants(graph)
+    _fold_constants(graph)
+
+
+def _fold_constants(graph: Graph, spared: Set[ValueId] = frozenset()) -> None:
+    """Where a `spared` value is dequantized from bytes, that is left to do."""
+    kept = []
+    for node in graph.nodes:
+        if is_foldable(graph, node) and not (node.output in spared and _reads_bytes(graph, node)):
+            with node.blamed():
+                node = graph.bound(node)
+                graph.infer(node)
+                if fold(graph, node):
+                    continue
+        kept.append(node)
+    graph.keep(kept)
+
+
+def _factors(graph: Graph) -> set[ValueId]:
+    """What products multiply, and what that is a view of: it may yet be read as int8."""
+    factors: set[ValueId] = set()
+    for node in reversed(graph.nodes):
+        if node.op.is_product:
+            factors.update(node.reads[:2])
+        elif node.op.view and not factors.isdisjoint(node.outputs):
+            factors.add(node.source)
+    return factors
+
+
+def _reads_bytes(graph: Graph, node: Node) -> bool:
+    return node.op is DEQUANTIZE and graph.constants[node.source].dtype in BYTES
