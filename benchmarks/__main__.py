@@ -11,7 +11,7 @@ import pyonednn as dnn
 from benchmarks import machine, tables
 from benchmarks.table import Options, Table, VoidMeasurement
 
-QUICK = "--threads 1 --seconds 1 --rounds 3 --no-check"
+QUICK = "--threads 1 --seconds 1 --rounds 3 --no-check --requests 40"
 
 
 def find_tables() -> dict[str, Table]:
@@ -54,6 +54,8 @@ def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
         metavar="DIR",
         help="where lib/libdnnl.so is (default: $ONEDNN_PREFIX, else build/peer)",
     )
+    add("--models", type=Path, metavar="DIR", help="`shapes` takes each .onnx file in this folder")
+    add("--requests", type=int, default=200, metavar="N", help="`shapes` sends N (default: 200)")
     if parser.parse_args().quick:
         parser.set_defaults(**vars(parser.parse_args(QUICK.split())))
     arguments = vars(parser.parse_args())
@@ -66,6 +68,8 @@ def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
         parser.error(f"--threads must be from 1 to {len(machine.CORES)}, the cores at hand")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.requests < 2:
+        parser.error("--requests must be at least 2")
     return names, options
 
 

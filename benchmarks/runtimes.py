@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from benchmarks import models
 from benchmarks.models.inputs import INPUT, Feed
-from benchmarks.process import Process, time_calls
+from benchmarks.process import Process, time_call, time_calls
 
 Logits = NDArray[np.float32]
 Infer = Callable[[Feed], Any]
@@ -111,6 +111,7 @@ class Loaded(NamedTuple):
     """From the file to the first answer, since a library may put work off until then."""
     peak_bytes: int
     """The whole process's, the interpreter and the library included."""
+    first_run_seconds: float
 
 
 class Runner(Process):
@@ -118,7 +119,11 @@ class Runner(Process):
 
     def __init__(self, runtime: Runtime, model: Path, threads: int, feed: Feed) -> None:
         super().__init__(threads)
-        self.loaded = self.call(_load, runtime, runtime.convert(model), threads, feed)
+        try:
+            self.loaded = self.call(_load, runtime, runtime.convert(model), threads, feed)
+        except BaseException:
+            self.__exit__()
+            raise
 
     def logits(self, feeds: Sequence[Feed]) -> Logits:
         return self.call(_logits, feeds)
@@ -127,17 +132,32 @@ class Runner(Process):
         """Seconds for one inference."""
         return self.call(_take_turn, feed)
 
+    def time_once(self, feed: Feed) -> float:
+        """Seconds for a single inference, with no warm-up."""
+        return self.call(_time_once, feed)
+
+    def resident_bytes(self) -> int:
+        return self.call(_memory, "VmRSS")
+
 
 def _load(runtime: Runtime, model: Path, threads: int, feed: Feed) -> Loaded:
     global _infer
     importlib.import_module(runtime.module)
     start = time.perf_counter()
     _infer = runtime.load(model, threads)
-    _infer(feed)
+    first_run = _time_once(feed)
     seconds = time.perf_counter() - start
     _infer(feed)  # ONNX Runtime plans its arena in the first run, and makes it in the second.
-    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return Loaded(seconds, 1024 * int(peak_kib))
+    return Loaded(seconds, _memory("VmHWM"), first_run)
+
+
+def _memory(field: str) -> int:
+    (kib,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return 1024 * int(kib)
+
+
+def _time_once(feed: Feed) -> float:
+    return time_call(functools.partial(_infer, feed))
 
 
 def _logits(feeds: Sequence[Feed]) -> Logits:

@@ -27,6 +27,8 @@ class Options:
     rounds: int
     check: bool
     peer: Path
+    models: Path | None
+    requests: int
 
     def thread_counts(self, default: Sequence[int] = (1, 2)) -> Sequence[int]:
         return self.threads or [count for count in default if count <= len(machine.CORES)]

@@ -1,4 +1,4 @@
-"""Whole networks as files, with seeded weights. Each is built once and kept in a cache."""
+"""Whole networks as files, most with seeded weights. Each is built once and kept in a cache."""
 
 import functools
 import os
@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks.models.inputs import Feed, images
 
@@ -15,6 +17,15 @@ os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = 
 os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"
 
 CALIBRATING_IMAGES = 8
+DEPLOYED = (
+    "ocr_rec-qdq",
+    "ocr_cls-qdq",
+    "efficientnet_b0-qdq",
+    "mobilenet_v2-qdq",
+    "mobilenet_v3-qdq",
+    "resnet50-qdq",
+    "yolov8n-qdq",
+)
 
 
 class Files(NamedTuple):
@@ -23,17 +34,32 @@ class Files(NamedTuple):
 
 
 def files(name: str) -> Files:
-    """A network of `architectures.NETWORKS`, under $BENCHMARK_MODELS, else build/models."""
-    cache = Path(os.environ.get("BENCHMARK_MODELS", "build/models"))
-    f32 = _cached(cache / f"{name}-f32.onnx", functools.partial(_build, name))
-    calibrate = functools.partial(quantize, f32, images(CALIBRATING_IMAGES, seed=0))
-    return Files(f32, _cached(cache / f"{name}-int8.onnx", calibrate))
+    """A network of `architectures.NETWORKS`."""
+    f32 = _cached(_cache() / f"{name}-f32.onnx", functools.partial(_build, name))
+    return Files(f32, _cached(_cache() / f"{name}-int8.onnx", functools.partial(_calibrate, f32)))
+
+
+def deployed(name: str) -> Path:
+    """A model of `DEPLOYED`. Where its dims are open, a sample feed lies beside it."""
+    network = name.removesuffix("-qdq")
+    if not network.startswith("ocr_"):
+        return files(network).int8
+    from benchmarks.models import ocr
+
+    feeds = ocr.lines(network)
+    f32 = _cached(_cache() / f"{network}-f32.onnx", functools.partial(ocr.fetch, network))
+    _cached(_cache() / f"{name}.npz", lambda path: np.savez(path, x=feeds[0]["x"]))
+    return _cached(_cache() / f"{name}.onnx", functools.partial(quantize, f32, feeds))
 
 
 def as_torchscript(int8: Path, engine: str) -> Path:
     """The same network for one of PyTorch's quantized engines, beside the ONNX file."""
     path = int8.with_name(f"{int8.stem}-{engine}.pt")
     return _cached(path, functools.partial(_convert, int8, engine))
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("BENCHMARK_MODELS", "build/models"))
 
 
 def _cached(path: Path, write: Callable[[Path], None]) -> Path:
@@ -55,6 +81,13 @@ def _build(name: str, target: Path) -> None:
     from benchmarks.models.architectures import NETWORKS
 
     onnx.save(NETWORKS[name](), target)
+
+
+def _calibrate(f32: Path, target: Path) -> None:
+    import onnx
+
+    side = onnx.load(f32).graph.input[0].type.tensor_type.shape.dim[-1].dim_value
+    quantize(f32, images(CALIBRATING_IMAGES, seed=0, side=side), target)
 
 
 def _convert(int8: Path, engine: str, target: Path) -> None:

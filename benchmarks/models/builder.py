@@ -1,17 +1,20 @@
 """Writes an ONNX graph layer by layer, as an exporter would after folding batch normalization."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from benchmarks.models.inputs import INPUT, USUAL_SIDE
 
 # A ReLU halves the mean square of its input, and the layer before it makes up for that.
 RELU_GAIN = math.sqrt(2)
+# Trained residual branches add little each, or their sum would grow with the depth.
+BRANCH_GAIN = 0.4
 
 
 class Tensor(NamedTuple):
@@ -22,7 +25,8 @@ class Tensor(NamedTuple):
 class Builder:
     """Weights are scaled so that activations stay near 1 at any depth, as training leaves them."""
 
-    def __init__(self) -> None:
+    def __init__(self, side: int = USUAL_SIDE) -> None:
+        self._side = side
         self.image = Tensor(INPUT, 3)
         self._rng = np.random.default_rng(0)
         self._nodes: list[onnx.NodeProto] = []
@@ -33,9 +37,9 @@ class Builder:
         self._nodes += [helper.make_node(operator, [x.name, *others], [name], name, **attributes)]
         return Tensor(name, x.channels)
 
-    def constant(self, values: ArrayLike) -> str:
+    def constant(self, values: ArrayLike, dtype: DTypeLike = np.float32) -> str:
         name = f"constant{len(self._constants)}"
-        self._constants += [numpy_helper.from_array(np.asarray(values, np.float32), name)]
+        self._constants += [numpy_helper.from_array(np.asarray(values, dtype), name)]
         return name
 
     def conv(
@@ -63,18 +67,43 @@ class Builder:
     def relu6(self, x: Tensor) -> Tensor:
         return self.node("Clip", x, self.constant(0), self.constant(6))
 
-    def max_pool(self, x: Tensor, kernel: int, padding: int) -> Tensor:
+    def swish(self, x: Tensor) -> Tensor:
+        return self.node("Mul", x, self.node("Sigmoid", x).name)
+
+    def hardswish(self, x: Tensor) -> Tensor:
+        return self.node("HardSwish", x)
+
+    def max_pool(self, x: Tensor, kernel: int, padding: int, stride: int = 2) -> Tensor:
         return self.node(
-            "MaxPool", x, kernel_shape=[kernel] * 2, strides=[2, 2], pads=[padding] * 4
+            "MaxPool", x, kernel_shape=[kernel] * 2, strides=[stride] * 2, pads=[padding] * 4
         )
+
+    def upsample(self, x: Tensor) -> Tensor:
+        nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return self.node("Resize", x, "", self.constant([1, 1, 2, 2]), **nearest)
+
+    def concat(self, parts: Sequence[Tensor], axis: int = 1) -> Tensor:
+        y = self.node("Concat", parts[0], *(part.name for part in parts[1:]), axis=axis)
+        return Tensor(y.name, sum(part.channels for part in parts)) if axis == 1 else y
+
+    def split(self, x: Tensor, channels: Sequence[int]) -> list[Tensor]:
+        name = self.node("Split", x, self.constant(channels, np.int64), axis=1).name
+        parts = [Tensor(f"{name}_{index}", count) for index, count in enumerate(channels)]
+        self._nodes[-1].output[:] = [part.name for part in parts]
+        return parts
+
+    def reshape(self, x: Tensor, channels: int, *last_dims: int) -> Tensor:
+        shape = self.constant([1, channels, *last_dims], np.int64)
+        return Tensor(self.node("Reshape", x, shape).name, channels)
 
     def flatten(self, x: Tensor, pixels: int = 1) -> Tensor:
         return Tensor(self.node("Flatten", x).name, x.channels * pixels)
 
-    def model(self, name: str, logits: Tensor) -> onnx.ModelProto:
+    def model(self, name: str, result: Tensor, *last_dims: int) -> onnx.ModelProto:
         f32 = onnx.TensorProto.FLOAT
-        inputs = [helper.make_tensor_value_info(INPUT, f32, (1, 3, USUAL_SIDE, USUAL_SIDE))]
-        outputs = [helper.make_tensor_value_info(logits.name, f32, (1, logits.channels))]
+        inputs = [helper.make_tensor_value_info(INPUT, f32, (1, 3, self._side, self._side))]
+        dims = (1, result.channels, *last_dims)
+        outputs = [helper.make_tensor_value_info(result.name, f32, dims)]
         graph = helper.make_graph(self._nodes, name, inputs, outputs, self._constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 

@@ -84,7 +84,7 @@ def speed_column(outcomes: Mapping[str, Outcome]) -> Column:
 
 def loading_column(outcomes: Mapping[str, Outcome]) -> Column:
     loaded = {name: outcome.loaded for name, outcome in outcomes.items()}
-    return {name: f"{s:.2f} s, {peak / 2**20:.0f} MiB" for name, (s, peak) in loaded.items()}
+    return {name: f"{s:.2f} s, {peak / 2**20:.0f} MiB" for name, (s, peak, _) in loaded.items()}
 
 
 def error_column(

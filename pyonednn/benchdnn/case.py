@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from pyonednn.base.errors import Unimplemented, invalid
+from pyonednn.base.sizes import MAX_DIM
 from pyonednn.benchdnn import attributes
 from pyonednn.benchdnn.attributes import Entry, Quantization
 from pyonednn.benchdnn.layouts import Layout, layout_of, parse_layout, spell_layout
@@ -13,7 +14,7 @@ from pyonednn.benchdnn.shape import Shape
 from pyonednn.values.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
 from pyonednn.values.data_types import DataType
 from pyonednn.values.geometry import resolve_axes
-from pyonednn.values.memory import MAX_DIM, MemoryDesc
+from pyonednn.values.memory import MemoryDesc
 
 # What each direction calls the source, the weights, the bias and the destination.
 _FORWARD = ("src", "weights", "bias", "dst")

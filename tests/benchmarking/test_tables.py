@@ -89,7 +89,7 @@ def test_a_table_leaves_out_its_empty_columns():
 
 def test_the_chart_reads_the_table_of_networks_as_it_is_printed():
     times = dict(zip(network_table.RUNTIMES, (1, 4, 6, 5, 3, 2), strict=True))
-    outcomes = {name: network_table.Outcome(t, Loaded(0, 0), None) for name, t in times.items()}
+    outcomes = {name: network_table.Outcome(t, Loaded(0, 0, 0), None) for name, t in times.items()}
     table = network_table.by_runtime("On 1 thread", {"A": network_table.speed_column(outcomes)})
     assert [bar.ratio for bar in chart.bars(table + "\n")] == [4, 6, 5, 3, 2]
 
