@@ -1,4 +1,3 @@
-// Reads NumPy arrays through the buffer protocol, so the build needs none of NumPy's headers.
 #include "bind/argument.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -11,24 +10,12 @@
 #include <limits>
 #include <string>
 
+#include "bind/array_view.hpp"
+
 namespace nb = nanobind;
 
 namespace pyonednn {
 namespace {
-
-// It asks for no format string, which NumPy cannot give for bf16.
-struct ArrayView : Py_buffer {
-  explicit ArrayView(nb::handle array) : Py_buffer{} {
-    if (PyObject_GetBuffer(array.ptr(), this, PyBUF_STRIDES) != 0) throw nb::python_error();
-  }
-  ~ArrayView() { PyBuffer_Release(this); }
-  ArrayView(const ArrayView&) = delete;
-  ArrayView& operator=(const ArrayView&) = delete;
-
-  std::byte* data() const { return static_cast<std::byte*>(buf); }
-  size_t bytes() const { return static_cast<size_t>(len); }
-  bool contiguous() const { return PyBuffer_IsContiguous(this, 'A') != 0; }
-};
 
 bool is_a(nb::handle value, nb::handle type) {
   return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;

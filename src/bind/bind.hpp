@@ -12,5 +12,7 @@ void bind_tape(nanobind::module_& module);
 void bind_schedule(nanobind::module_& module);
 void bind_program(nanobind::module_& module);
 void bind_binder(nanobind::module_& module);
+void bind_frame(nanobind::module_& module);
+void bind_float_mode(nanobind::module_& module);
 
 }  // namespace pyonednn

@@ -85,7 +85,8 @@ class Binder {
 
   nb::object run(const CheckedCall& call) const {
     if (program_ != nullptr) {
-      program_->run(call.addresses, call.extents, call.user_scratch);
+      const nb::gil_scoped_release released;
+      program_->run({call.addresses, call.extents}, static_sizes, call.user_scratch);
     } else {
       const DefaultFloatMode float_mode;
       nb::list owners;

@@ -12,4 +12,6 @@ NB_MODULE(_native, module) {
   pyonednn::bind_schedule(module);
   pyonednn::bind_program(module);
   pyonednn::bind_binder(module);
+  pyonednn::bind_frame(module);
+  pyonednn::bind_float_mode(module);
 }

@@ -34,29 +34,33 @@ Program::Program(std::shared_ptr<const Schedule> schedule, const std::vector<Ker
   }
 }
 
-void Program::run(std::span<std::byte* const> arguments, std::span<const Extent> extents,
-                  std::byte* user_scratch) const {
+void Program::run(const Operands& operands, SizeValues sizes, std::byte* user_scratch) const {
   const bool is_users = user_scratch != nullptr;
-  const int64_t prepared_bytes = schedule_->prepared_bytes.in(static_sizes);
-  const ScratchLease lease(is_users ? 0
-                                    : prepared_bytes + schedule_->scratch_bytes.in(static_sizes));
+  const int64_t prepared_bytes = schedule_->prepared_bytes.in(sizes);
+  const ScratchLease lease(is_users ? 0 : prepared_bytes + schedule_->scratch_bytes.in(sizes));
   std::byte* const scratchpad = is_users ? on_cache_line(user_scratch) : lease.data();
-  const Addresses addresses{buffers_, arguments, scratchpad, scratchpad + prepared_bytes};
-  if (invoker_.is_none()) {
-    const nb::gil_scoped_release released;
-    execute(*schedule_, Part::both, addresses, entries_);
-  } else {
-    run_on_invoker(addresses, extents);
-  }
+  run_at(Part::both, {buffers_, operands.addresses, scratchpad, scratchpad + prepared_bytes, sizes},
+         operands.extents);
 }
 
-void Program::run_on_invoker(const Addresses& addresses, std::span<const Extent> extents) const {
+void Program::run(Part part, const Operands& operands, SizeValues sizes,
+                  std::byte* prepared) const {
+  const ScratchLease lease(schedule_->scratch_bytes.in(sizes));
+  run_at(part, {buffers_, operands.addresses, prepared, lease.data(), sizes}, operands.extents);
+}
+
+void Program::run_at(Part part, const Addresses& addresses, std::span<const Extent> extents) const {
+  if (invoker_.is_none()) {
+    execute(*schedule_, part, addresses, entries_);
+    return;
+  }
+  const nb::gil_scoped_acquire acquired;
   const Invoker invoke = [&](size_t kernel, std::span<const int64_t> words, int thread) {
     const auto& [code, isa] = loaded_[kernel];
     invoker_(as_integer(code->entry()), code->size(), isa, std::vector(words.begin(), words.end()),
              regions(addresses, extents, thread));
   };
-  execute(*schedule_, Part::both, addresses, invoke);
+  execute(*schedule_, part, addresses, invoke);
 }
 
 // All the memory that a kernel may touch on behalf of `thread`.

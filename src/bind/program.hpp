@@ -27,6 +27,12 @@ struct Extent {
   bool writable;
 };
 
+// One run's arguments, by their numbers.
+struct Operands {
+  std::span<std::byte* const> addresses;
+  std::span<const Extent> extents;
+};
+
 class Program {
  public:
   // `invoker` is None for the CPU, or a Python callable that makes each kernel call in its place:
@@ -34,9 +40,15 @@ class Program {
   Program(std::shared_ptr<const Schedule> schedule, const std::vector<KernelSpec>& specs,
           std::vector<Buffer> buffers, nanobind::object invoker);
 
-  // Call it with the GIL. `user_scratch` has any alignment, or is null for the library's own.
-  void run(std::span<std::byte* const> arguments, std::span<const Extent> extents,
-           std::byte* user_scratch) const;
+  const Schedule& schedule() const { return *schedule_; }
+
+  // The two below are called without the GIL.
+
+  // Runs the whole schedule. `user_scratch` has any alignment, or is null for the library's own.
+  void run(const Operands& operands, SizeValues sizes, std::byte* user_scratch = nullptr) const;
+
+  // Runs one part. The caller keeps `prepared` from the setup to the runs of the rest.
+  void run(Part part, const Operands& operands, SizeValues sizes, std::byte* prepared) const;
 
  private:
   struct Loaded {
@@ -44,7 +56,7 @@ class Program {
     IsaFeatures isa;
   };
 
-  void run_on_invoker(const Addresses& addresses, std::span<const Extent> extents) const;
+  void run_at(Part part, const Addresses& addresses, std::span<const Extent> extents) const;
   nanobind::list regions(const Addresses& addresses, std::span<const Extent> extents,
                          int thread) const;
 
