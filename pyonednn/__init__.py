@@ -107,6 +107,8 @@ _MOVED = {
     "isa": "base.isa",
     "matmul": "primitives.matmul",
     "memory": "values.memory",
+    "onnx.interface": "onnx.run.interface",
+    "onnx.session": "onnx.run.session",
     "pointwise": "primitives.pointwise",
     "pooling": "primitives.pooling",
     "post_ops": "values.post_ops",

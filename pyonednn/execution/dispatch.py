@@ -87,7 +87,7 @@ def choose(
     start: int = 0,
 ) -> Selection:
     """The first candidate from position `start` on that accepts, or raises `Unimplemented`."""
-    cause = _why_no_code(engine)
+    cause = why_no_code(engine)
     if cause is None:
         return _first_to_accept(implementations, problem, attr, engine, start)
     if start:
@@ -109,7 +109,7 @@ def reference(
     return Selection(REFERENCE, plan, _signature(problem, attr, plan), 0, (refusal,))
 
 
-def _why_no_code(engine: Engine) -> str | None:
+def why_no_code(engine: Engine) -> str | None:
     if engine.isa is None:
         return "the CPU is not an x86-64 with SSE4.1"
     return _native.why_code_is_denied()

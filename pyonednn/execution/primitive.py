@@ -227,9 +227,15 @@ class Primitive:
 
 
 def _runner(pd: PrimitiveDesc) -> _native.Program | Callable[[list[Any]], None]:
-    signature, schedule = pd._selection.signature, pd._selection.plan.schedule
     if pd.impl_info == dispatch.REFERENCE:
+        signature = pd._selection.signature
         return functools.partial(fallback.run_reference, pd._problem, pd.attr, signature)
+    return program_of(pd)
+
+
+def program_of(pd: PrimitiveDesc) -> _native.Program:
+    """Generates the kernels of a descriptor's plan. Nothing checks the program's arguments."""
+    signature, schedule = pd._selection.signature, pd._selection.plan.schedule
     try:
         return _program(schedule, signature, pd.engine._invoker)
     except _native.IsaMissing as missing:

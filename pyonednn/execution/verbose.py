@@ -35,14 +35,19 @@ class Subject(NamedTuple):
     keywords: Mapping[str, Any]
 
 
-def watch(
-    binder: _native.Binder, subject: Callable[[], Subject], start: float
-) -> _native.Binder | _Logging:
-    """Logs a creation that began at `start`, and returns the binder for the primitive to keep."""
+def logged_events() -> tuple[str, ...]:
     text = os.environ.get(VARIABLE, "")
     events = _EVENTS.get(text.strip().lower())
     if events is None:
         raise invalid(VARIABLE, text, "0, 1, create or exec")
+    return events
+
+
+def watch(
+    binder: _native.Binder, subject: Callable[[], Subject], start: float
+) -> _native.Binder | _Logging:
+    """Logs a creation that began at `start`, and returns the binder for the primitive to keep."""
+    events = logged_events()
     if not events:
         return binder
     seconds, log = time.perf_counter() - start, _Log(subject())

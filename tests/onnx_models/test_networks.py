@@ -14,6 +14,7 @@ from support.onnx_models import (
     Form,
     Net,
     as_written,
+    fused_nodes,
     images,
     operators,
     quantized,
@@ -170,7 +171,7 @@ def test_int8_is_as_accurate_as_the_graph_as_written(family, form):
     session = dnn.onnx.Session(model)
     (ours,) = session.run(None, {"x": IMAGES})
     assert relative_error(ours, exact) <= 1.1 * relative_error(written, exact)
-    products = [n for n in session._latest.graph.nodes if n.op.is_product]
+    products = [n for n in fused_nodes(model, x=IMAGES) if n.op.is_product]
     assert all(len(node.dequantize) == 2 for node in products)
     assert "reference" not in session.explain()
 

@@ -5,7 +5,15 @@ import pytest
 
 import pyonednn as dnn
 from support.engines import engine_for
-from support.onnx_models import Net, as_written, images, operators, relative_error, steps
+from support.onnx_models import (
+    Net,
+    as_written,
+    fused_nodes,
+    images,
+    operators,
+    relative_error,
+    steps,
+)
 
 X = images(2, 8, 6, 6)
 MICROSOFT = {"domain": "com.microsoft"}
@@ -70,9 +78,9 @@ def test_a_gate_keeps_its_rounding_unless_another_follows():
 def test_normalization_and_activations_join_the_convolution():
     n = Net(X.shape)
     y = n.normalize(n.conv(n.x, 8, 8, 3), 8)
-    session = check(n.model(n.Clip(n.Add(n.Mul(y, n.Sigmoid(y)), n.x), 0.0, 6.0)))
-    assert operators(session, x=X) == ["Conv+BatchNormalization+Sigmoid+Mul+Add+Clip"]
-    (node,) = session._latest.graph.nodes
+    model = n.model(n.Clip(n.Add(n.Mul(y, n.Sigmoid(y)), n.x), 0.0, 6.0))
+    assert operators(check(model), x=X) == ["Conv+BatchNormalization+Sigmoid+Mul+Add+Clip"]
+    (node,) = fused_nodes(model, x=X)
     assert [step.algorithm for step in node.epilogue] == ["swish", "add", "clip"]
 
 
@@ -80,7 +88,8 @@ def test_any_arithmetic_with_channel_constants_folds_into_the_convolution():
     n = Net(X.shape)
     divisors, shifts = n.rng.uniform(0.5, 2, (2, 8, 1, 1))
     y = n.normalize(n.Sub(n.Div(n.conv(n.x, 8, 8), divisors), shifts), 8)
-    (node,) = check(n.model(y))._latest.graph.nodes
+    check(n.model(y))
+    (node,) = fused_nodes(n.model(y), x=X)
     assert node.epilogue == ()
     check(n.model(n.Div(n.conv(n.x, 8, 8), 0.0)))
 
@@ -164,11 +173,10 @@ def test_nodes_that_change_nothing_do_not_stop_a_fusion():
     assert operators(check(n.model(n.Relu(y))), x=X) == ["Conv+Relu"]
 
 
-def test_a_result_is_written_row_major():
+def test_a_result_is_written_where_the_caller_gets_it():
     n = Net(X.shape)
-    plan = check(n.model(n.conv(n.conv(n.x, 8, 8), 8, 8)))._latest
-    (result,) = plan._idle[0].outputs.values()
-    assert result.flags.c_contiguous
+    y = n.conv(n.conv(n.x, 8, 8), 8, 8)
+    assert check(n.model(y))._latest.plan.results == [y]
 
 
 @pytest.mark.parametrize("keepdims", [0, 1])
@@ -242,9 +250,9 @@ def test_constants_may_be_requantized_like_activations():
     w = n.DequantizeLinear(n.rng.integers(-127, 128, (8, 8, 1, 1), np.int8), 0.004, np.int8(0))
     y = n.Conv(n.requantize(n.x, 0.03, np.uint8(128)), n.requantize(w, 0.007, np.int8(0)))
     ones = n.requantize(n.requantize(np.ones(8), 0.01, np.int8(0)), 0.02, np.uint8(0))
-    session = check(n.model(n.BatchNormalization(y, ones, ones, ones, ones)))
-    assert operators(session, x=X) == ["QuantizeLinear", "Conv+BatchNormalization"]
-    assert 0 in session._latest.graph.nodes[1].dequantize
+    model = n.model(n.BatchNormalization(y, ones, ones, ones, ones))
+    assert operators(check(model), x=X) == ["QuantizeLinear", "Conv+BatchNormalization"]
+    assert 0 in fused_nodes(model, x=X)[1].dequantize
 
 
 def test_activations_may_be_quantized_per_channel():

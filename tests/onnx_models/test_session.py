@@ -1,10 +1,8 @@
 """The Session's interface: loading, feeds, plans, threads, pickles and errors."""
 
-import gc
 import pickle
 import subprocess
 import sys
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,7 +16,6 @@ import pyonednn as dnn
 from pyonednn.onnx import NodeArg, Session
 from pyonednn.onnx.graph import Operator
 from pyonednn.onnx.operators import OPERATORS
-from pyonednn.onnx.session import MAX_PLANS
 from support.onnx_models import Form, Net, as_written, images, quantized
 
 X = images(2, 3, 12, 12)
@@ -148,23 +145,6 @@ def test_a_fed_parameter_gets_a_plan_for_each_value():
     session = Session(n.model(n.Reshape(n.Relu(n.x), n.input("shape", (2,), np.int64))))
     for shape in ((2, 3), (3, 2)):
         assert session.run(None, {"x": [0] * 6, "shape": shape})[0].shape == shape
-
-
-def test_plans_are_bounded_and_share_the_packed_weights(int8_model):
-    session, plans = Session(int8_model), []
-    for size in range(1, MAX_PLANS + 5):
-        x = images(1 + size % 2, 3, 2 * size, 9)
-        np.testing.assert_equal(
-            session.run(None, {"x": x}), Session(int8_model).run(None, {"x": x})
-        )
-        plans.append(weakref.ref(session._latest))
-    gc.collect()
-    assert sum(plan() is not None for plan in plans) == MAX_PLANS
-    all_weights = session._latest.weights.values()
-    assert len(all_weights) == 4
-    for weights in all_weights:
-        assert not isinstance(weights._held, np.ndarray)
-        assert len(weights._packings) <= 3  # Direct, and Winograd's two sizes.
 
 
 def test_threads_may_run_one_session(int8_model):

@@ -14,6 +14,9 @@ import onnxruntime
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
+from pyonednn.onnx.graph import TensorType
+from pyonednn.onnx.passes import fuse, import_model, simplify, specialize
+
 
 class Net:
     """`net.Relu(x)` adds a node and returns its output's name. Other arguments become constants."""
@@ -140,3 +143,14 @@ def steps(session, **feeds):
 
 def operators(session, **feeds):
     return [operator for operator, _ in steps(session, **feeds)]
+
+
+def fused_nodes(model, **feeds):
+    """The nodes that a plan for these feeds is made from."""
+    graph, _ = import_model(model)
+    simplify(graph)
+    for name, value in graph.inputs.items():
+        graph.types[value] = TensorType(feeds[name].shape, feeds[name].dtype)
+    specialize(graph)
+    fuse(graph)
+    return graph.nodes

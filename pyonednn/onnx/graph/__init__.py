@@ -5,6 +5,7 @@ from pyonednn.onnx.graph.graph import Graph
 from pyonednn.onnx.graph.layout import Layout
 from pyonednn.onnx.graph.node import EpilogueStep, Node, OperandStep, Origin
 from pyonednn.onnx.graph.operator import Operator
+from pyonednn.onnx.graph.request import PrimitiveRequest, Role, broadcasting
 from pyonednn.onnx.graph.rewriter import Rewriter
 from pyonednn.onnx.graph.tensors import (
     BYTES,
@@ -41,11 +42,14 @@ __all__ = [
     "OperandStep",
     "Operator",
     "Origin",
+    "PrimitiveRequest",
     "Quantization",
     "Rewriter",
+    "Role",
     "Shape",
     "TensorType",
     "ValueId",
     "broadcast",
+    "broadcasting",
     "common_type",
 ]

@@ -46,11 +46,10 @@ class Operator:
     view: Callable[..., list[Layout] | None] | None = None
     """`view(node, graph, layout)` finds the outputs within the first input, if they are there."""
     primitive: Callable[..., Any] | None = None
-    """Describes the call of the primitive that runs the node."""
+    """`primitive(node, graph)` gives a `PrimitiveRequest`. The node then runs as generated code,
+    and can dequantize, have an epilogue and quantize."""
 
     # Traits
-    is_primitive: bool = False
-    """It runs as generated code, and can dequantize, have an epilogue and quantize."""
     is_product: bool = False
     """Its second input is weights."""
     slides: bool = False

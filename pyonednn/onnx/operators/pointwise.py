@@ -1,6 +1,10 @@
 """The two pointwise primitives, which activations, arithmetic and quantization become."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from pyonednn.base.errors import Unimplemented
 from pyonednn.onnx.graph import (
@@ -9,12 +13,19 @@ from pyonednn.onnx.graph import (
     Builder,
     DType,
     EpilogueStep,
+    Graph,
     Node,
+    OperandStep,
     Operator,
+    PrimitiveRequest,
     Quantization,
     Rewriter,
+    Role,
     ValueId,
+    broadcasting,
 )
+from pyonednn.primitives.pointwise.binary import Binary
+from pyonednn.primitives.pointwise.reorder import Reorder
 from pyonednn.values.post_ops import Eltwise
 
 
@@ -26,10 +37,29 @@ def only_f32(*dtypes: DType | None, **_attrs: Any) -> DType:
     return F32
 
 
-MAP = Operator("Map", dtype=only_f32, is_primitive=True)
+def _reorder(node: Node, graph: Graph) -> PrimitiveRequest:
+    if (how := node.quantize) and only_quantizes(node):
+        # ONNX divides, where a dst scale is a product with the inverse. An image's few distinct
+        # values often lie on ties, and there the two differ.
+        rank = max(len(graph.shape(node.output)), 1)
+        later_axes = rank - 1 - normalize_axis_index(how.axis, rank)
+        scales = graph.add_constant(np.array(how.scales, F32).reshape(-1, *[1] * later_axes))
+        division = OperandStep("div", scales)
+        node = replace(node, epilogue=(division,), quantize=replace(how, scales=(1,)))
+    return PrimitiveRequest(Reorder, node, {"src": Role(0)})
+
+
+MAP = Operator("Map", dtype=only_f32, primitive=_reorder)
 """Only its dequantization, epilogue and quantization. With none of them, it is a copy."""
 
-BINARY = Operator("Binary", dtype=only_f32, is_primitive=True)
+
+def _binary(node: Node, graph: Graph) -> PrimitiveRequest:
+    result = graph.shape(node.output) or (1,)
+    roles = {f"src{i}": Role(i, broadcasting(graph.shape(node.input(i)), result)) for i in (0, 1)}
+    return PrimitiveRequest(Binary, node, roles, {"algorithm": node.attrs["algorithm"]})
+
+
+BINARY = Operator("Binary", dtype=only_f32, primitive=_binary)
 
 
 def function(b: Builder, x: ValueId, algorithm: str, *parameters: float) -> ValueId:

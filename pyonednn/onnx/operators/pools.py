@@ -17,20 +17,33 @@ from pyonednn.onnx.graph import (
     Array,
     Builder,
     DType,
+    Graph,
     Node,
     OperandStep,
     Operator,
+    PrimitiveRequest,
     Rewriter,
+    Role,
     Shape,
     ValueId,
 )
 from pyonednn.onnx.operators.pointwise import only_f32
 from pyonednn.onnx.operators.registry import define
 from pyonednn.onnx.operators.windows import Sliding
+from pyonednn.primitives.pooling import PoolingForward
+from pyonednn.values.geometry import geometry_keywords
 
 
 def _pooled(x: Shape, *, window: Sliding, **_attrs: Any) -> Shape:
     return (*x[:2], *(slide.output for slide in window.over(x)))
+
+
+def _pooling(node: Node, graph: Graph) -> PrimitiveRequest:
+    slides = node.attrs["window"].over(graph.shape(node.source))
+    keywords = {"kernel": [slide.kernel for slide in slides], "algorithm": node.attrs["algorithm"]}
+    return PrimitiveRequest(
+        PoolingForward, node, {"src": Role(0)}, keywords | geometry_keywords(slides)
+    )
 
 
 def _window(b: Builder, kernel_shape: Sequence[int], **attrs: Any) -> Sliding:
@@ -58,7 +71,7 @@ MAX_POOL = define(
     load=_load_max_pool,
     dtype=_max_pool_type,
     shape=_pooled,
-    is_primitive=True,
+    primitive=_pooling,
     slides=True,
     selects=True,
 )
@@ -143,7 +156,7 @@ AVERAGE_POOL = define(
     dtype=only_f32,
     shape=_pooled,
     lower=_leave_out_overhang,
-    is_primitive=True,
+    primitive=_pooling,
     slides=True,
 )
 

@@ -1,27 +1,40 @@
 """Convolutions and matrix products."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.base.sizes import estimate
 from pyonednn.onnx.graph import (
     F32,
     S32,
     Builder,
     DType,
+    Graph,
     Input,
     Node,
     Operator,
+    PrimitiveRequest,
     Rewriter,
+    Role,
     Shape,
     ValueId,
     broadcast,
+    broadcasting,
 )
 from pyonednn.onnx.operators.arithmetic import ADD, MUL
 from pyonednn.onnx.operators.pointwise import dequantized, only_f32
 from pyonednn.onnx.operators.registry import define
 from pyonednn.onnx.operators.views import RESHAPE, TRANSPOSE_MATRICES
 from pyonednn.onnx.operators.windows import Sliding
+from pyonednn.primitives.convolution.forward import ConvolutionForward
+from pyonednn.primitives.matmul import Matmul
+from pyonednn.values.geometry import geometry_keywords
+
+# Winograd's weights are several times larger, and a network fetches them from memory at each run.
+# On a smaller image they save little time for much room.
+_FEWEST_PIXELS_FOR_WINOGRAD = 100
 
 
 def _product_type(*dtypes: DType | None, integer: bool = False, **_attrs: Any) -> DType:
@@ -51,13 +64,27 @@ def _conv_shape(
     return (x[0], w[0], *(slide.output for slide in window.over(x, w[2:])))
 
 
+def _convolution(node: Node, graph: Graph) -> PrimitiveRequest:
+    (outputs, *rest), groups = map(int, graph.shape(node.input(1))), node.attrs["groups"]
+    slides = node.attrs["window"].over(graph.shape(node.source), tuple(rest[1:]))
+    keywords = geometry_keywords(slides)
+    if estimate(math.prod(graph.shape(node.output)[2:])) < _FEWEST_PIXELS_FOR_WINOGRAD:
+        keywords["algorithm"] = "direct"
+    roles = {"src": Role(0), "weights": Role(1, (outputs, *rest), scale_mask=0b1)}
+    if groups > 1:
+        roles["weights"] = Role(1, (groups, outputs // groups, *rest), scale_mask=0b11)
+    if node.inputs[2]:
+        roles["bias"] = Role(2, (outputs,))
+    return PrimitiveRequest(ConvolutionForward, node, roles, keywords)
+
+
 CONV = define(
     "Conv",
     load=_load_conv,
     dtype=_product_type,
     shape=_conv_shape,
     lower=_check_exact,
-    is_primitive=True,
+    primitive=_convolution,
     is_product=True,
     slides=True,
 )
@@ -88,13 +115,22 @@ def _vectors_as_matrices(r: Rewriter, node: Node) -> ValueId | None:
     return r.add(RESHAPE, r.append(product), shape=r.graph.shape(node.output), allowzero=1)
 
 
+def _matmul(node: Node, graph: Graph) -> PrimitiveRequest:
+    x, w, result = map(graph.shape, (node.source, node.input(1), node.output))
+    transposed, batch = bool(node.attrs.get("transposed")), result[:-2]
+    w = w[::-1] if transposed else w
+    src = Role(0, (*broadcasting(x[:-2], batch), x[-2], w[-2]))
+    weights = Role(1, (*broadcasting(w[:-2], batch), *w[-2:]), transposed, 1 << len(result) - 1)
+    return PrimitiveRequest(Matmul, node, {"src": src, "weights": weights})
+
+
 MATMUL: Operator = define(
     "MatMul",
     load=lambda b, x, w: b.add(MATMUL, x, w),
     dtype=_product_type,
     shape=_matmul_shape,
     lower=_vectors_as_matrices,
-    is_primitive=True,
+    primitive=_matmul,
     is_product=True,
 )
 

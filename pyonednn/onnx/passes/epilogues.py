@@ -31,7 +31,7 @@ def grow_epilogues(graph: Graph, *, exact: bool = False) -> None:
     readers = graph.readers()
     fused: dict[Node, Sequence[Node]] = {}
     for head in graph.nodes:
-        if head in fused or not head.op.is_primitive or only_quantizes(head):
+        if head in fused or not head.op.primitive or only_quantizes(head):
             continue
         node, parts, lost_rounding = head, [head], False
         longest, count = head, 1

@@ -97,7 +97,7 @@ def _absorb_padding(graph: Graph) -> None:
 def _absorb_dequantizers(graph: Graph) -> None:
     writers = graph.writers()
     for index, node in enumerate(graph.nodes):
-        if node.op.is_primitive and not node.op.is_product:
+        if node.op.primitive and not node.op.is_product:
             for position, value in enumerate(node.inputs):
                 if earlier := per_tensor_dequantizer(writers, value):
                     node = node.reading(position, earlier.source, earlier.dequantize[0])

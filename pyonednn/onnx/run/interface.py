@@ -1,12 +1,12 @@
 """A model's inputs and outputs as its callers see them, and the check of their feeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.errors import InvalidArguments, invalid, printable
 from pyonednn.onnx.graph import Array
 from pyonednn.onnx.load.messages import TYPES, element_type, pb, tensor_type
 from pyonednn.values.memory import as_array
@@ -49,16 +49,21 @@ class Port(NamedTuple):
         )
 
     @property
-    def static_shape(self) -> tuple[int, ...] | None:
-        shape = tuple(dim for dim in self.dims or () if isinstance(dim, int))
-        return shape if shape == self.dims else None
+    def is_static(self) -> bool:
+        return self.dims is not None and not self.open_axes(len(self.dims))
+
+    def open_axes(self, rank: int) -> list[int]:
+        """Those whose sizes a feed of this rank decides."""
+        return [
+            axis for axis in range(rank) if not (self.dims and isinstance(self.dims[axis], int))
+        ]
 
     def described(self) -> NodeArg:
         return NodeArg(self.name, f"tensor({TYPES[self.dtype][0]})", list(self.dims or ()))
 
     def checked(self, feed: object) -> Array:
         """`feed` as an array. Python's own numbers are converted, and nothing else is."""
-        label = f"feeds[{self.name!r}]"
+        label = f"feeds['{printable(self.name)}']"
         if isinstance(feed, (list, tuple, int, float)) and not isinstance(feed, np.generic):
             try:
                 feed = _converted(feed, self.dtype)
@@ -68,7 +73,10 @@ class Port(NamedTuple):
         if array.dtype != self.dtype:
             raise InvalidArguments(f"{label}: got dtype {array.dtype}, expected {self.dtype}")
         if self.dims is not None and not _fits(array.shape, self.dims):
-            raise InvalidArguments(f"{label}: got shape {array.shape}, expected {self.dims}")
+            dims = tuple(
+                dim if isinstance(dim, int | None) else printable(dim) for dim in self.dims
+            )
+            raise InvalidArguments(f"{label}: got shape {array.shape}, expected {dims}")
         return array
 
 
@@ -91,11 +99,35 @@ def _fits(shape: tuple[int, ...], dims: tuple[int | str | None, ...]) -> bool:
     )
 
 
-def checked_feeds(feeds: object, inputs: Sequence[Port]) -> list[Array]:
+def checked_feeds(feeds: object, inputs: Sequence[Port]) -> dict[str, Array]:
     """An array for each of `inputs`."""
     names = [port.name for port in inputs]
     if not isinstance(feeds, Mapping):
-        raise invalid("feeds", feeds, f"a dict with the keys {names}")
+        raise invalid("feeds", feeds, f"a dict with the keys {listed(names)}")
     if feeds.keys() != set(names):
-        raise invalid("feeds' keys", list(feeds), f"the model's inputs, {names}")
-    return [port.checked(feeds[port.name]) for port in inputs]
+        raise invalid("feeds' keys", list(feeds), f"the model's inputs, {listed(names)}")
+    return {port.name: port.checked(feeds[port.name]) for port in inputs}
+
+
+def disagreement(inputs: Sequence[Port], shapes: Sequence[tuple[int, ...]]) -> str | None:
+    """Tells of two inputs that give one named dim different sizes.
+
+    That is no fault in itself, since exporters reuse names. But it may be why a graph refuses.
+    """
+    sizes: dict[str, tuple[Port, int]] = {}
+    for port, shape in zip(inputs, shapes, strict=True):
+        for name, size in zip(port.dims or (), shape, strict=False):
+            if not isinstance(name, str):
+                continue
+            other, other_size = sizes.setdefault(name, (port, size))
+            if other is not port and other_size != size:
+                return (
+                    f"the dim '{printable(name)}' is {other_size} in '{printable(other.name)}' "
+                    f"but {size} in '{printable(port.name)}'"
+                )
+    return None
+
+
+def listed(names: Iterable[str]) -> str:
+    """A model's names, for a message."""
+    return "[" + ", ".join(f"'{printable(name)}'" for name in names) + "]"

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyonednn.onnx.graph import S8, U8, Array, Graph, Shape, TensorType, ValueId
+from pyonednn.onnx.graph import S8, U8, Array, Graph, Layout, Shape, TensorType, ValueId
 from pyonednn.primitives.pointwise.reorder import reorder
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory, MemoryDesc
 
 
 class Arrangement(NamedTuple):
-    """How a primitive sees the model's weights. It loses nothing, so it can be undone."""
+    """How a primitive sees one of the model's tensors. It loses nothing, so it can be undone."""
 
     dims: Shape
     transposed: bool = False
@@ -23,6 +23,12 @@ class Arrangement(NamedTuple):
     def apply(self, array: Array) -> Array:
         array = (array.T if self.transposed else array).reshape(self.dims)
         return (array ^ np.uint8(128)).view(S8) if self.signed else array
+
+    def apply_to_layout(self, layout: Layout) -> Layout:
+        if self.transposed:
+            layout = layout.transposed(range(len(layout.shape))[::-1])
+        # A dim that equals its new name only by a guard is beyond `reshaped`.
+        return layout.reshaped(self.dims) or layout.broadcast(self.dims)
 
     def undo(self, array: Array, shape: Shape) -> Array:
         array = array.view(U8) ^ np.uint8(128) if self.signed else array

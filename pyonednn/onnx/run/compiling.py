@@ -1,0 +1,156 @@
+"""Makes a plan: runs the passes on open sizes, places the tensors, and turns nodes into steps."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pyonednn import _native
+from pyonednn.base import buffers
+from pyonednn.base.errors import printable
+from pyonednn.base.sizes import Size, Tape
+from pyonednn.execution import dispatch, verbose
+from pyonednn.onnx.graph import BYTES, F32, S32, Array, Graph, Node, TensorType, ValueId
+from pyonednn.onnx.operators import MAP
+from pyonednn.onnx.passes import fuse, simplify, specialize
+from pyonednn.onnx.run.calls import PrimitiveCall, Tensors, primitive_call
+from pyonednn.onnx.run.frame import reference
+from pyonednn.onnx.run.interface import Port
+from pyonednn.onnx.run.placement import Place, place
+from pyonednn.onnx.run.plan import ModelPlan, OpenType, StepLabel
+from pyonednn.onnx.run.steps import CheckedStep, ModelStep, NativeSteps, NumpyStep
+from pyonednn.onnx.run.weights import Weights, detach_weights
+from pyonednn.values.engine import Engine
+from pyonednn.values.memory import Memory
+
+# About what a step's loop nest, its code and its part of the tape take.
+_BYTES_PER_STEP = 16 << 10
+
+
+class Model(NamedTuple):
+    """What all of a session's plans are made from. With `parameters`, it is not simplified yet."""
+
+    graph: Graph
+    weights: Mapping[ValueId, Weights]
+    inputs: Sequence[Port]
+    """Those that a plan is fed at each run."""
+    parameters: Sequence[Port]
+    """The other inputs, whose values a plan is made for."""
+
+    def leaves(self, shapes: Sequence[tuple[int, ...]]) -> list[int]:
+        """The dims of the inputs' shapes that the model leaves open."""
+        pairs = zip(self.inputs, shapes, strict=True)
+        return [shape[axis] for port, shape in pairs for axis in port.open_axes(len(shape))]
+
+
+def compile_plan(
+    model: Model, shapes: Sequence[tuple[int, ...]], parameters: Sequence[Array], engine: Engine
+) -> ModelPlan:
+    """For these values of the parameters, and for the inputs' `shapes` at least."""
+    graph, weights, tape = model.graph.copy(), model.weights, Tape()
+    # The log states each problem with its sizes, and the reference knows no open ones.
+    is_checked = bool(verbose.logged_events() or dispatch.why_no_code(engine))
+    for port, shape in zip(model.inputs, shapes, strict=True):
+        dims: list[Size] = list(shape)
+        for axis in port.open_axes(len(shape)):
+            leaf = tape.leaf(shape[axis], f"{printable(port.name)}[{axis}]")
+            dims[axis] = int(leaf) if is_checked else leaf
+        graph.types[graph.inputs[port.name]] = TensorType(tuple(dims), port.dtype)
+    if parameters:
+        for port, array in zip(model.parameters, parameters, strict=True):
+            graph.add_constant(array.copy(), graph.inputs.pop(port.name))
+        simplify(graph)
+        weights = detach_weights(graph)
+    specialize(graph)
+    fuse(graph)
+    return _Compiler(graph, weights, tape, engine, is_checked).finish(model.leaves(shapes))
+
+
+class _Compiler:
+    def __init__(
+        self,
+        graph: Graph,
+        weights: Mapping[ValueId, Weights],
+        tape: Tape,
+        engine: Engine,
+        is_checked: bool,
+    ) -> None:
+        self._graph, self._tape, self._engine, self._is_checked = graph, tape, engine, is_checked
+        self._placement = place(graph, tape)
+        self._tensors = Tensors(graph, weights, self._placement.places)
+        self._steps: list[ModelStep] = []
+        self._labels: list[StepLabel] = []
+        self._held: list[Array] = list(graph.constants.values())
+        self._setups: list[tuple[_native.PlacedProgram, int]] = []
+        for node in self._placement.nodes:
+            if any(all(graph.shape(value)) for value in node.outputs):
+                with node.blamed():
+                    self._add_step(node)
+
+    def _add_step(self, node: Node) -> None:
+        if node.op.primitive and self._graph.types[node.output].dtype in (F32, S32, *BYTES):
+            call = primitive_call(node.op.primitive(node, self._graph), self._tensors, self._engine)
+            step, implementation = self._primitive_step(call), call.pd.impl_info
+        else:
+            step, implementation = NumpyStep.of(node, self._tensors, self._tape), "numpy"
+        self._steps.append(step)
+        name, result = node.origins[0].name, self._open_type(node.output)
+        self._labels.append(StepLabel(name, _operators(node), implementation, result))
+
+    def _primitive_step(self, call: PrimitiveCall) -> ModelStep:
+        constants = {
+            name: given._buffer if isinstance(given, Memory) else given
+            for name, given in call.arguments.items()
+            if not isinstance(given, Place)
+        }
+        self._held += constants.values()
+        if self._is_checked or call.pd.impl_info == dispatch.REFERENCE:
+            return CheckedStep.of(call, self._tape)
+        step = NativeSteps.of(call, self._tape)
+        schedule = call.pd._selection.plan.schedule
+        if schedule.setup and schedule.setup_reads <= constants.keys():
+            self._setups.append((step.programs[0], int(schedule.scratchpad.prepared_bytes)))
+        return step
+
+    def _open_type(self, value: ValueId) -> OpenType:
+        shape, dtype = self._graph.types[value]
+        return OpenType(tuple(map(self._tape.slot, shape)), dtype)
+
+    def finish(self, leaves: Sequence[int]) -> ModelPlan:
+        values = self._graph.outputs.items()
+        output_types = {name: self._open_type(value) for name, value in values}
+        outputs = {name: reference(self._tensors.find(value), self._tape) for name, value in values}
+        arena_slot = self._tape.slot(self._placement.arena_size)
+        tape = self._tape.finish()
+        sizes = tape.evaluate(leaves)
+        if sizes is None:
+            raise MemoryError("the plan's sizes pass 64 bits")
+        self._run_setups(sizes)
+        holdings = {array.__array_interface__["data"][0]: array.nbytes for array in self._held}
+        holdings[id(tape)] = _BYTES_PER_STEP * (len(self._steps) + 1)
+        return ModelPlan(
+            tape=tape,
+            steps=self._steps,
+            labels=self._labels,
+            arena_slot=arena_slot,
+            output_types=output_types,
+            outputs=outputs,
+            results=self._placement.results,
+            holdings=holdings,
+        )
+
+    def _run_setups(self, sizes: _native.Sizes) -> None:
+        """Folds the scales and the compensation, which a lone primitive does at every call."""
+        memory = buffers.allocate(sum(nbytes for _, nbytes in self._setups))
+        self._held.append(memory)
+        for program, nbytes in self._setups:
+            program.prepare(memory[:nbytes], sizes)
+            memory = memory[nbytes:]
+
+
+def _operators(node: Node) -> str:
+    """The model's operators that a step joins."""
+    if node.op is MAP and not (node.dequantize or node.epilogue or node.quantize):
+        return "Copy"
+    operators = [origin.operator for origin in dict.fromkeys(node.origins)]
+    if len(operators) > 1 or node.dequantize:  # What it reads and writes says the rest.
+        operators = [op for op in operators if op != "QuantizeLinear"] or operators[:1]
+    return "+".join(operators)

@@ -1,0 +1,95 @@
+"""A model's steps and the places of its tensors, for every shape that passes the plan's guards."""
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pyonednn import _native
+from pyonednn.onnx.graph import Array, DType
+from pyonednn.onnx.run.arenas import Arenas
+from pyonednn.onnx.run.frame import Frame, Reference
+from pyonednn.onnx.run.steps import ModelStep, NativeSteps
+
+
+class OpenType(NamedTuple):
+    """A tensor's type, with a slot of a run's sizes for each dim."""
+
+    slots: tuple[int, ...]
+    dtype: DType
+
+    def shape(self, sizes: _native.Sizes) -> tuple[int, ...]:
+        return tuple(map(sizes.__getitem__, self.slots))
+
+
+class StepLabel(NamedTuple):
+    """What `explain` and `profile` say of a step."""
+
+    name: str
+    operator: str
+    implementation: str
+    result: OpenType
+
+
+@dataclass(frozen=True, eq=False)
+class ModelPlan:
+    """It holds nothing of any run, so any number of threads may run it."""
+
+    tape: _native.Tape
+    steps: Sequence[ModelStep]
+    labels: Sequence[StepLabel]
+    arena_slot: int
+    output_types: Mapping[str, OpenType]
+    outputs: Mapping[str, Reference]
+    results: Sequence[str]
+    """The outputs that are memories of a run, in order. The others are copied at its end."""
+    holdings: Mapping[int, int]
+    """The bytes that it keeps alive, by their address, since other plans may hold them too."""
+
+    def run(
+        self, sizes: _native.Sizes, feeds: Sequence[Array], arenas: Arenas, names: Sequence[str]
+    ) -> list[Array]:
+        """New arrays of the named outputs."""
+        results = self._new_results(sizes)
+        with arenas.lend(sizes[self.arena_slot]) as arena:
+            frame = Frame(arena, feeds, results.values(), sizes)
+            for step in self._joined_steps:
+                step.run(frame)
+            return [
+                results.pop(name) if name in results else frame.array(self.outputs[name]).copy()
+                for name in names
+            ]
+
+    def time_steps(
+        self, sizes: _native.Sizes, feeds: Sequence[Array], arenas: Arenas
+    ) -> list[float]:
+        """Runs the steps one by one, and gives each one's seconds."""
+        seconds = []
+        with arenas.lend(sizes[self.arena_slot]) as arena:
+            frame = Frame(arena, feeds, self._new_results(sizes).values(), sizes)
+            for step in self.steps:
+                start = time.perf_counter()
+                step.run(frame)
+                seconds.append(time.perf_counter() - start)
+        return seconds
+
+    def _new_results(self, sizes: _native.Sizes) -> dict[str, Array]:
+        types = self.output_types
+        return {n: np.empty(types[n].shape(sizes), types[n].dtype) for n in self.results}
+
+    @cached_property
+    def _joined_steps(self) -> list[ModelStep]:
+        return list(_joined(self.steps))
+
+
+def _joined(steps: Sequence[ModelStep]) -> Iterator[ModelStep]:
+    """Native steps in a row become one."""
+    for kind, group in itertools.groupby(steps, type):
+        if kind is NativeSteps:
+            yield NativeSteps([p for s in group if isinstance(s, NativeSteps) for p in s.programs])
+        else:
+            yield from group

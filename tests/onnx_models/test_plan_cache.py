@@ -1,0 +1,146 @@
+"""How many plans and arenas a session makes and keeps, also among threads and after a fork."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import pyonednn as dnn
+from pyonednn.onnx import Session
+from pyonednn.onnx.run import arenas, plan_cache
+from pyonednn.onnx.run import session as session_module
+from support.onnx_models import Net, images
+from toy import run_in_child
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The shapes for which plans were made."""
+    shapes, compile_plan = [], session_module.compile_plan
+
+    def counting(model, given, *rest):
+        shapes.append(given[0])
+        return compile_plan(model, given, *rest)
+
+    monkeypatch.setattr(session_module, "compile_plan", counting)
+    return shapes
+
+
+def one_plan_for_each_length():
+    """A square root of a dim is nothing that a tape can compute."""
+    n = Net((1, 16, 1, None))
+    root = n.Cast(n.Sqrt(n.Cast(n.Slice(n.Shape(n.x), [3], [4]), to=1)), to=7)
+    return n.model(n.Slice(n.conv(n.conv(n.x, 16, 256), 256, 16), [0], root, [3]))
+
+
+def row(length):
+    return {"x": images(1, 16, 1, length)}
+
+
+def test_small_plans_are_not_bounded_by_a_count(compiled):
+    session = Session(one_plan_for_each_length())
+    for length in 2 * list(range(1, 31)):
+        assert session.run(None, row(length))[0].shape[3] == int(length**0.5)
+    assert len(compiled) == 30
+
+
+def test_plans_are_bounded_by_their_bytes_and_the_least_recently_used_goes(compiled, monkeypatch):
+    n, size = Net((1, 256)), 256 * 256 * 4
+    scale = n.input("scale", ())  # Each of its values gives a plan with weights of its own.
+    w = n.DequantizeLinear(n.rng.integers(-9, 9, (256, 256), np.int8), scale)
+    monkeypatch.setattr(plan_cache, "MAX_BYTES", 3 * size)
+    session = Session(n.model(n.MatMul(n.x, w)))
+    made = []
+    for value in (1, 2, 3, 1, 4, 1, 3, 2):
+        compiled.clear()
+        session.run(None, {"x": images(1, 256), "scale": value})
+        made += [value] * len(compiled)
+    assert made == [1, 2, 3, 4, 2]
+    assert len(session._plans.plans()) == 3
+
+
+def test_plans_share_the_packed_weights_and_count_them_once(monkeypatch):
+    n = Net((None, 512))
+    root = n.Cast(n.Sqrt(n.Cast(n.Slice(n.Shape(n.x), [0], [1]), to=1)), to=7)
+    session = Session(n.model(n.Slice(n.dense(n.x, 512, 512), [0], root)))
+    monkeypatch.setattr(plan_cache, "MAX_BYTES", 512 * 512 * 4)
+    for rows in range(1, 9):
+        session.run(None, {"x": images(rows, 512)})
+    assert len(session._plans.plans()) == 8
+    (weights,) = session._model.weights.values()
+    assert not isinstance(weights._held, np.ndarray) and len(weights._packings) == 1
+
+
+def test_threads_make_a_plan_once_and_hold_up_no_other_run(compiled, monkeypatch):
+    session = Session(one_plan_for_each_length())
+    expected = session.run(None, row(4))
+    planning, go_on, compile_plan = (
+        threading.Event(),
+        threading.Event(),
+        session_module.compile_plan,
+    )
+
+    def slow(*arguments):
+        planning.set()
+        assert go_on.wait(60)
+        return compile_plan(*arguments)
+
+    monkeypatch.setattr(session_module, "compile_plan", slow)
+    with ThreadPoolExecutor(4) as pool:
+        waiting = [pool.submit(session.run, None, row(9)) for _ in range(4)]
+        assert planning.wait(60)
+        np.testing.assert_equal(session.run(None, row(4)), expected)
+        go_on.set()
+    assert all(future.result()[0].shape == (1, 16, 1, 3) for future in waiting)
+    assert [shape[3] for shape in compiled] == [4, 9]
+
+
+def test_a_child_can_plan_though_its_parent_was_planning():
+    source = """
+        import os, signal, threading, warnings
+        from pyonednn.onnx.run import session as module
+        from support.onnx_models import Net
+
+        n = Net((None,))
+        session, planning = dnn.onnx.Session(n.model(n.Relu(n.x))), threading.Event()
+        compile_plan = module.compile_plan
+        module.compile_plan = lambda *_: planning.set() or threading.Event().wait()
+        threading.Thread(target=session.run, args=(None, {"x": [1]}), daemon=True).start()
+        planning.wait()
+        module.compile_plan = compile_plan
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(int(session.run(None, {"x": [-1, 7]})[0].sum()))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_in_child(source) == "7"
+
+
+def test_there_is_one_arena_for_each_run_at_once_whatever_the_plans():
+    session, lengths = Session(one_plan_for_each_length()), range(2000, 2008)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda length: session.run(None, row(length)), 8 * list(lengths)))
+    largest = int(session.explain(row(lengths[-1])).splitlines()[-1].split()[0])
+    held = [arena.size for arena in session._arenas._idle]
+    assert len(session._plans.plans()) == 8
+    assert 1 <= len(held) <= 8 and max(held) <= largest
+
+
+def test_an_outsized_arena_goes_at_the_next_run(monkeypatch):
+    monkeypatch.setattr(arenas, "_ALWAYS_KEPT", 1000)
+    pool, sizes = arenas.Arenas(), []
+    for size in (10, 900, 10, 5000, 2000, 100):
+        with pool.lend(size) as arena:
+            sizes.append(arena.size)
+    assert sizes == [10, 900, 900, 5000, 5000, 100] and len(pool._idle) == 1
+
+
+def test_dims_of_one_name_may_differ_where_the_graph_allows():
+    n = Net(("rows", 2))
+    session = Session(n.model(n.Add(n.x, n.input("y", ("rows", 2)))))
+    for x_rows, y_rows in ((3, 3), (3, 1), (1, 4), (1, 1)):
+        x, y = images(x_rows, 2), images(y_rows, 2, seed=1)
+        np.testing.assert_array_equal(session.run(None, {"x": x, "y": y})[0], x + y)
+    with pytest.raises(dnn.InvalidArguments, match="the dim 'rows' is 3 in 'x' but 4 in 'y'"):
+        session.run(None, {"x": images(3, 2), "y": images(4, 2)})
