@@ -58,6 +58,7 @@ OPEN_GRAPHS = {
     "expand": expanded_as_by_pytorch,
     "pad": padded_to_a_multiple,
     "range": lambda n: n.Mul(n.x, as_float(n, n.Range(0, dim(n, 3), 1))),
+    "range of floats": lambda n: n.Mul(n.x, n.Range(1.0, n.Add(as_float(n, dim(n, 3)), 1.0), 1.0)),
     "a size as data": lambda n: n.Div(n.x, n.Sqrt(as_float(n, n.Max(dim(n, 2), 4)))),
     "fill": lambda n: n.Add(n.ConstantOfShape(n.Shape(n.x)), n.x),
     "gate": lambda n: n.Mul(n.Sigmoid(n.conv(n.GlobalAveragePool(n.x), 4, 4)), n.x),
@@ -172,6 +173,57 @@ def test_no_dim_decides_a_rounding(between, operator, quantizes_operand):
         (results,) = session.run(None, feeds)
         np.testing.assert_array_equal(results[:1], alone)
         np.testing.assert_array_equal(results, static.run(None, feeds)[0])
+
+
+def rounding_graph(seed, shapes):
+    """Quantized layers and arithmetic on inputs that may be broadcast against each other."""
+    n = Net(shapes[0], seed=seed)
+    pick = n.rng.choice
+
+    def stored(x, chance=0.8):
+        scale, zero_point = n.rng.uniform(0.02, 0.06), np.uint8(n.rng.integers(60, 190))
+        return n.requantize(x, scale, zero_point) if n.rng.random() < chance else x
+
+    def conv(x):
+        w = n.rng.integers(-127, 128, (4, 4, 1, 1), np.int8)
+        return n.Conv(stored(x, 1), n.DequantizeLinear(w, 0.005, np.int8(0)))
+
+    others = [
+        stored(n.input(name, shape), 0.6) for name, shape in zip("yz", shapes[1:], strict=True)
+    ]
+    layers = [
+        conv,
+        lambda x: pick([n.Add, n.Add, n.Mul, n.Sub])(
+            *n.rng.permutation([x, pick(others)]).tolist()
+        ),
+        lambda x: n.Add(stored(conv(x)), pick(others)),
+        lambda x: pick([n.Mul, n.Add])(x, n.rng.uniform(0.5, 1.5, (4, 1, 1))),
+        lambda x: pick([n.Relu, n.HardSwish, n.GlobalAveragePool])(x),
+        lambda x: pick([n.Reshape, n.Expand])(x, n.Shape(x)),
+    ]
+    x = n.x
+    for _ in range(n.rng.integers(2, 8)):
+        x = stored(pick(layers)(x))
+    return n.model(x)
+
+
+@given(st.integers(0, 2**32), st.lists(st.booleans(), min_size=6, max_size=6))
+def test_a_broadcast_input_gives_the_bits_of_its_copies(seed, is_spread):
+    """An average of two equal values is exact, so the pools agree too."""
+    shapes = [
+        (1 if batch else 2, 4, 1, 1 if width else 2)
+        for batch, width in zip(is_spread[:3], is_spread[3:], strict=True)
+    ]
+    feeds = {
+        name: images(*shape, seed=i)
+        for i, (name, shape) in enumerate(zip("xyz", shapes, strict=True))
+    }
+    session = dnn.onnx.Session(rounding_graph(seed, [(None, 4, 1, None)] * 3))
+    (spread,) = session.run(None, feeds)
+    (copied,) = session.run(None, {k: np.broadcast_to(x, (2, 4, 1, 2)) for k, x in feeds.items()})
+    (static,) = dnn.onnx.Session(rounding_graph(seed, shapes)).run(None, feeds)
+    np.testing.assert_array_equal(spread, static, strict=True)
+    np.testing.assert_array_equal(np.broadcast_to(spread, copied.shape), copied)
 
 
 def test_a_residual_that_is_broadcast_still_joins_the_convolution():

@@ -33,15 +33,7 @@ if TYPE_CHECKING:
 else:  # Protobuf makes one class for each message, so these are the package's own.
     pb = _import_alone("onnx", "onnx_ml_pb2")
 
-__all__ = [
-    "DATA_FIELDS",
-    "TYPES",
-    "attribute_value",
-    "element_type",
-    "pb",
-    "tensor_type",
-    "to_array",
-]
+__all__ = ["pb"]
 
 # For each type, ONNX's name for it and the field that holds a tensor that has no raw data.
 TYPES: dict[np.dtype[Any], tuple[str, str]] = {
@@ -84,16 +76,20 @@ def tensor_type(info: pb.ValueInfoProto) -> pb.TypeProto.Tensor:
     return info.type.tensor_type
 
 
+def is_external(tensor: pb.TensorProto) -> bool:
+    return tensor.HasField("data_location") and tensor.data_location == pb.TensorProto.EXTERNAL
+
+
 def to_array(tensor: pb.TensorProto) -> NDArray[Any]:
-    dtype, dims = element_type(tensor.data_type), tuple(tensor.dims)
-    if tensor.data_location == pb.TensorProto.EXTERNAL:
+    dtype, dims = element_type(tensor.data_type), tuple(tensor.dims[:])
+    if is_external(tensor):
         raise InvalidArguments("its data is in another file, so pass the model's path")
     if data := tensor.raw_data:
         array = np.frombuffer(_in_own_pages(data), dtype)
     elif dtype == np.float16:  # The field has their bits.
-        array = np.array(tensor.int32_data, np.uint16).view(dtype)
+        array = np.array(tensor.int32_data[:], np.uint16).view(dtype)
     else:
-        array = np.array(getattr(tensor, TYPES[dtype][1]), dtype)
+        array = np.array(getattr(tensor, TYPES[dtype][1])[:], dtype)
     if min(dims, default=0) < 0 or array.size != math.prod(dims):
         raise InvalidArguments(f"got {array.size} values for a tensor of shape {dims}")
     return array.reshape(dims)
@@ -120,4 +116,4 @@ def attribute_value(attribute: pb.AttributeProto) -> Any:
         return to_array(value)
     if field == "s":
         return value.decode()
-    return value if field in ("f", "i") else list(value)
+    return value if field in ("f", "i") else value[:]

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped,u
 from numpy.typing import NDArray
 
 from pyonednn.base.errors import InvalidArguments, invalid, printable
-from pyonednn.onnx.load.messages import DATA_FIELDS, pb
+from pyonednn.onnx.load.messages import DATA_FIELDS, is_external, pb
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | pb.ModelProto
 
@@ -24,14 +24,10 @@ def read(source: ModelSource) -> pb.ModelProto:
             model.ParseFromString(bytes(source))
         elif isinstance(source, (str, os.PathLike)):
             model.ParseFromString(Path(source).read_bytes())
-            constants = [
-                attribute.t
-                for node in model.graph.node
-                for attribute in node.attribute
-                if attribute.type == pb.AttributeProto.TENSOR
-            ]
+            attributes = (attribute for node in model.graph.node for attribute in node.attribute)
+            constants = [attribute.t for attribute in attributes if attribute.HasField("t")]
             for tensor in (*model.graph.initializer, *constants):
-                if tensor.data_location == pb.TensorProto.EXTERNAL:
+                if is_external(tensor):
                     _inline(tensor, Path(source))
         else:
             raise invalid("model", source, "a path, bytes or an onnx.ModelProto")

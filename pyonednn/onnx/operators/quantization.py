@@ -10,16 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.sizes import same
-from pyonednn.onnx.graph import (
-    F32,
-    U8,
-    Array,
-    Builder,
-    DType,
-    Input,
-    Shape,
-    ValueId,
-)
+from pyonednn.onnx.graph import F32, U8, Array, Builder, DType, Input, Shape, ValueId
 from pyonednn.onnx.load.messages import element_type
 from pyonednn.onnx.operators.arithmetic import cast
 from pyonednn.onnx.operators.registry import define
@@ -46,6 +37,8 @@ def _spread(values: Array, x: Array, axis: int, block_size: int) -> Array:
     axis = normalize_axis_index(axis, x.ndim)
     if block_size:
         values = np.take(values, np.arange(x.shape[axis]) // block_size, axis)
+    if values.shape == x.shape:
+        return values
     if values.ndim == x.ndim:
         return np.broadcast_to(values, x.shape)
     return values.reshape(-1, *[1] * (x.ndim - axis - 1))

@@ -144,7 +144,7 @@ def _table_shapes(*, count: int, later_axes: int, output: Size, **_attrs: Any) -
 
 
 def _tables(*, sampling: Sampling, count: int, later_axes: int, **axis: Any) -> list[Array]:
-    indices, weights, inside = sampling.samples(Stretch(**axis))
+    indices, weights, inside = sampling.samples(Stretch(**axis), count)
     along = (axis["output"], *[1] * later_axes)
     return [inside.reshape(along), *indices, *weights.reshape(len(weights), *along)]
 

@@ -133,7 +133,7 @@ class Sampling:
         if self.keep_aspect_ratio_policy == "stretch":
             return [(size, None) for size in sizes]
         pairs = zip(map(int, dims), map(int, sizes), strict=True)
-        ratios = [1 if dim == size else size / dim for dim, size in pairs]
+        ratios = [size / dim for dim, size in pairs if dim] or [1]
         ratio = min(ratios) if self.keep_aspect_ratio_policy == "not_larger" else max(ratios)
         return [(math.floor(ratio * int(dim) + 0.5), ratio) for dim in dims]
 
@@ -153,7 +153,7 @@ class Sampling:
         if axis.output > _LONGEST_EVEN_AXIS:
             return None
         # The other modes treat all elements alike but for the ends, so three stand for any number.
-        (indices,) = self.samples(Stretch(3, 3 * times)).indices
+        (indices,) = self.samples(Stretch(3, 3 * times), 1).indices
         return times if np.array_equal(indices, np.arange(3).repeat(times)) else None
 
     def tap_count(self, axis: Stretch) -> int:
@@ -164,8 +164,8 @@ class Sampling:
     def _narrowing(self, axis: Stretch) -> float:
         return min(float(axis.factor), 1) if self.antialias else 1
 
-    def samples(self, axis: Stretch) -> Samples:
-        """For an axis whose sizes are numbers."""
+    def samples(self, axis: Stretch, count: int) -> Samples:
+        """With `count` taps, for an axis whose sizes are numbers."""
         size, output = int(axis.size), int(axis.output)
         x = self._coordinates(axis) if output else np.zeros(0, F32)
         inside = (x >= 0) & (x <= size - 1)
@@ -175,7 +175,6 @@ class Sampling:
             indices = rounding(x).astype(int).clip(0, size - 1)
             return Samples(indices[None], np.ones((1, output), F32), inside)
 
-        count = self.tap_count(axis)
         indices = np.floor(x).astype(int) + (np.arange(count) + 1 - count // 2)[:, None]
         weights = self._filter(np.abs(indices - x) * self._narrowing(axis))
         if self.exclude_outside:

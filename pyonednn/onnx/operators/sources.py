@@ -9,16 +9,7 @@ import numpy as np
 from pyonednn.base.errors import Unimplemented, invalid
 from pyonednn.base.integers import ceil_div
 from pyonednn.base.sizes import Size
-from pyonednn.onnx.graph import (
-    F32,
-    S64,
-    Array,
-    Builder,
-    DType,
-    Operator,
-    Shape,
-    ValueId,
-)
+from pyonednn.onnx.graph import F32, S64, Array, Builder, DType, Operator, Shape, ValueId
 from pyonednn.onnx.operators.arithmetic import numbers
 from pyonednn.onnx.operators.registry import define
 
@@ -98,9 +89,12 @@ def _range_shape(*, start: list[Any], limit: list[Any], delta: list[Any], dtype:
         raise invalid(
             "start, limit and delta", (start, limit, delta), "one number each, delta not 0"
         )
-    span, step = limit[0] - start[0], delta[0]
-    if isinstance(span, float) or isinstance(step, float):
-        return (max(math.ceil(span / step), 0),)
+    first, last, step = (
+        int(x) if isinstance(x, float) and x.is_integer() else x for x in (*start, *limit, *delta)
+    )
+    if any(isinstance(x, float) for x in (first, last, step)):
+        return (max(math.ceil((float(last) - float(first)) / float(step)), 0),)
+    span = last - first
     count = ceil_div(span, step) if step > 0 else ceil_div(-span, -step)
     return (count if count >= 0 else 0,)
 

@@ -83,7 +83,7 @@ def _unsqueezed(x: Shape, *, axes: Sequence[int]) -> Shape:
 _define_reshape("Unsqueeze", _unsqueezed, parameters={1: "axes"})
 
 
-def _unsqueezed_axes(x: Shape, axes: Sequence[int]) -> list[int]:
+def _kept_axes(x: Shape, axes: Sequence[int]) -> list[int]:
     """Those that Squeeze leaves. With no `axes`, every dim of 1 goes."""
     if not axes:
         return [axis for axis, dim in enumerate(x) if dim != 1]
@@ -94,11 +94,11 @@ def _unsqueezed_axes(x: Shape, axes: Sequence[int]) -> list[int]:
 
 
 def _squeezed(x: Shape, *, axes: Sequence[int] = ()) -> Shape:
-    return tuple(x[axis] for axis in _unsqueezed_axes(x, axes))
+    return tuple(x[axis] for axis in _kept_axes(x, axes))
 
 
 def _squeezed_view(node: Node, graph: Graph, layout: Layout) -> list[Layout]:
-    return [layout.transposed(_unsqueezed_axes(layout.shape, node.attrs.get("axes", ())))]
+    return [layout.transposed(_kept_axes(layout.shape, node.attrs.get("axes", ())))]
 
 
 _define_reshape("Squeeze", _squeezed, parameters={1: "axes"}, view=_squeezed_view)

@@ -9,15 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pyonednn.base.sizes import same
-from pyonednn.onnx.graph import (
-    F32,
-    EpilogueStep,
-    Graph,
-    Node,
-    OperandStep,
-    Rewriter,
-    ValueId,
-)
+from pyonednn.onnx.graph import F32, EpilogueStep, Graph, Node, OperandStep, Rewriter, ValueId
 from pyonednn.onnx.operators.pointwise import BINARY, MAP, only_quantizes
 from pyonednn.onnx.operators.views import EXPAND
 from pyonednn.values.post_ops import MAX_POST_OPS, Eltwise

@@ -17,7 +17,7 @@ def folding_budget(constants: Iterable[Array]) -> int:
 
 
 def is_foldable(graph: Graph, node: Node) -> bool:
-    return bool(node.op.evaluate) and all(value in graph.constants for value in node.reads)
+    return bool(node.op.evaluate) and all(map(graph.constants.__contains__, node.reads))
 
 
 def fold(graph: Graph, node: Node) -> bool:
@@ -43,7 +43,7 @@ def decisive_values(graph: Graph) -> set[ValueId]:
     for node in reversed(graph.nodes):
         if node.op.reads_contents and not decisive.isdisjoint(node.outputs):
             decisive.update(node.reads)
-        else:
+        elif node.attrs or node.op.constant_inputs:
             decisive.update(node.parameters.values(), map(node.input, node.op.constant_inputs))
     return decisive
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from pyonednn.onnx.passes.quantization import per_tensor_dequantizer
 from pyonednn.values.post_ops import Eltwise
 
 _GATED = {"logistic": "swish", "hardsigmoid": "hardswish"}
+_TEN_DIGITS = Context(prec=10, traps=[])
 _MODERATE = 2.0**40
 # Each step with a constant operand, as a factor and a shift.
 _AFFINE: dict[str, Callable[[Array], tuple[Any, Any]]] = {
@@ -140,7 +141,7 @@ def _never_clamps(gate: Eltwise, x: Quantization, y: Quantization) -> bool:
     if not (x.has_limits and y.has_limits):
         return False
     if gate.algorithm == "logistic":  # Decimal's exp, unlike the C library's, is the same anywhere.
-        ends = [float(1 / (1 + Decimal(min(-end, 99)).exp())) for end in x.limits]
+        ends = [1 / (1 + float(Decimal(min(-end, 99)).exp(_TEN_DIGITS))) for end in x.limits]
     else:
         ends = [min(max(end * gate.alpha + gate.beta, 0), 1) for end in x.limits]
     (low, high), half_step = y.limits, y.scales[0] / 2

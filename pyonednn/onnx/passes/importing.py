@@ -62,7 +62,7 @@ def import_model(model: pb.ModelProto) -> tuple[Graph, dict[str, ValueId]]:
 def _add_node(builder: Builder, node: _ModelNode, values: dict[str, ValueId]) -> None:
     results = builder.load_all(
         OPERATORS[node.operator],
-        *(values[name] if name else None for name in node.inputs),
+        *[values[name] if name else None for name in node.inputs],
         **{str(attribute.name): attribute_value(attribute) for attribute in node.proto.attribute},
     )
     if any(node.outputs[len(results) :]):
@@ -97,7 +97,8 @@ def _opset(model: pb.ModelProto, nodes: Sequence[_ModelNode]) -> int:
 
 def _in_order(nodes: Sequence[_ModelNode], given: set[str]) -> Iterator[_ModelNode]:
     """The model's own order, but no node before its inputs: tools that edit graphs break that."""
-    awaited = [set(node.inputs) - given - {""} for node in nodes]
+    given = given | {""}
+    awaited = [set(node.inputs) - given for node in nodes]
     waiting = defaultdict(list)
     for index, names in enumerate(awaited):
         for name in names:

@@ -45,7 +45,7 @@ def _quantization(
     scales, zero_points, dtype = _distinct(scale), _distinct(zero_point), zero_point.dtype
     if not (dtype in BYTES or (dtype, zero_points) == (S32, (0,))):
         return None
-    if not all(map(math.isfinite, scales)):
+    if not math.isfinite(sum(scales)):
         return None
     return Quantization(scales, zero_points, axis if len(scales + zero_points) > 2 else 0, dtype)
 
