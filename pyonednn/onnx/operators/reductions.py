@@ -50,23 +50,17 @@ def _reduce(fold: Callable[[Array], Array], x: Array, **attrs: Any) -> Array:
     return np.asarray(fold(rows), x.dtype).reshape(_reduced(x.shape, **attrs))
 
 
-def _fold(function: np.ufunc, rows: Array, initial: np.floating[Any]) -> Any:
-    """From left to right: `np.sum` pairs terms up as suits the CPU and the layout."""
-    *others, length = rows.shape
-    if length > math.prod(others):
-        return function(initial, function.accumulate(rows, -1, initial.dtype)[..., -1])
-    result = np.full_like(rows, initial, initial.dtype, shape=others)
-    for column in np.moveaxis(rows, -1, 0):  # NumPy's own loop would start anew for each row.
-        function(result, column, out=result)
-    return result
-
-
 def _sum(rows: Array) -> Any:
-    return _fold(np.add, rows, np.float64(0))
+    """Adds halves in f64 until one term is left: `np.sum` pairs terms as suits CPU and layout."""
+    while half := rows.shape[-1] // 2:
+        odd = rows[..., 2 * half :]
+        rows = np.add(rows[..., :half], rows[..., half : 2 * half], dtype=np.float64)
+        rows[..., : odd.shape[-1]] += odd
+    return rows.sum(-1, np.float64)
 
 
 def _max(rows: Array) -> Any:
-    return _fold(np.maximum, rows, np.float32(-np.inf))
+    return rows.max(-1, initial=-np.inf)
 
 
 REDUCE_SUM = Operator("ReduceSum", shape=_reduced, evaluate=functools.partial(_reduce, _sum))
