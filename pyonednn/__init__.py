@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from pyonednn.base.errors import Error, InvalidArguments, Unimplemented
     from pyonednn.base.isa import Isa
     from pyonednn.functional import conv, prelu
-    from pyonednn.primitives.convolution.backward_data import ConvolutionBackwardData
-    from pyonednn.primitives.convolution.backward_weights import ConvolutionBackwardWeights
+    from pyonednn.primitives.convolution.backward.data import ConvolutionBackwardData
+    from pyonednn.primitives.convolution.backward.weights import ConvolutionBackwardWeights
     from pyonednn.primitives.convolution.forward import ConvolutionForward
     from pyonednn.primitives.convolution.problem import ConvolutionAlgorithm
     from pyonednn.primitives.matmul import Matmul
@@ -39,8 +39,8 @@ _NAMES_BY_MODULE = {
     "base.errors": ("Error", "InvalidArguments", "Unimplemented"),
     "base.isa": ("Isa",),
     "functional": ("conv", "prelu"),
-    "primitives.convolution.backward_data": ("ConvolutionBackwardData",),
-    "primitives.convolution.backward_weights": ("ConvolutionBackwardWeights",),
+    "primitives.convolution.backward.data": ("ConvolutionBackwardData",),
+    "primitives.convolution.backward.weights": ("ConvolutionBackwardWeights",),
     "primitives.convolution.forward": ("ConvolutionForward",),
     "primitives.convolution.problem": ("ConvolutionAlgorithm",),
     "primitives.matmul": ("Matmul",),
@@ -99,8 +99,8 @@ __all__ = [
 _MOVED = {
     "attributes": "values.attributes",
     "convolution": "primitives.convolution",
-    "convolution.backward_data": "primitives.convolution.backward_data",
-    "convolution.backward_weights": "primitives.convolution.backward_weights",
+    "convolution.backward_data": "primitives.convolution.backward.data",
+    "convolution.backward_weights": "primitives.convolution.backward.weights",
     "data_types": "values.data_types",
     "engine": "values.engine",
     "errors": "base.errors",

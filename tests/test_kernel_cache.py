@@ -12,7 +12,7 @@ from pyonednn import _native
 from pyonednn.execution.schedule import ScheduleBuilder
 from toy import Kernel, engine_with, f32, toy
 
-EMPTY = ScheduleBuilder(1).finish().native
+EMPTY = ScheduleBuilder(dnn.Engine(threads=1)).finish().native
 
 
 def load(*specs):

@@ -46,7 +46,7 @@ def test_run_time_arithmetic_is_pythons(factor, offset, lo, hi, divisor):
 
 
 def test_what_is_known_is_folded():
-    s = ScheduleBuilder(4)
+    s = ScheduleBuilder(dnn.Engine(threads=4))
     src = s.buffer("src")
     with s.loops(1, 1, parallel=True) as indices:
         assert indices == (0, 0)
@@ -118,7 +118,7 @@ def test_a_broadcast_operand(dims):
 
 
 def test_scratch_is_booked_for_the_threads_that_can_run():
-    s = ScheduleBuilder(8)
+    s = ScheduleBuilder(dnn.Engine(threads=8))
     s.scratch("band", 100, per_thread=True)
     s.scratch("band", 1)
     with s.loop(3, parallel=True), s.loop(50):
@@ -159,7 +159,7 @@ def test_an_invoker_gets_the_code_and_its_exception_comes_through():
 
 
 def test_programming_errors_are_caught_while_building():
-    s = ScheduleBuilder(2)
+    s = ScheduleBuilder(dnn.Engine(threads=2))
     with pytest.raises(TypeError, match=r"missing words \['z'\], unknown words \['w'\]"):
         s.call(THREE, x=0, y=0, w=0)
     with s.loop(3) as i:
@@ -177,7 +177,7 @@ def test_programming_errors_are_caught_while_building():
 
 
 def test_a_parallel_loop_inside_another_stays_on_its_thread_with_scratch_of_its_own():
-    s = ScheduleBuilder(2)
+    s = ScheduleBuilder(dnn.Engine(threads=2))
     with s.loop(2, parallel=True), s.loop(3, parallel=True):
         s.call(THREE, x=s.scratch("own", 8), y=0, z=0)
     schedule = s.finish()
@@ -194,7 +194,7 @@ def test_the_setup_runs_first_and_names_what_it_reads():
             s.call(THREE, x=3, y=0, z=0)
 
     assert [words[0] for words in record(build).words] == [2, 1, 3, 3]
-    s = ScheduleBuilder(1)
+    s = ScheduleBuilder(dnn.Engine(threads=1))
     with s.once():
         s.call(THREE, x=s.buffer("scales.src"), y=s.scratch("folded", 70), z=0)
     s.call(THREE, x=s.buffer("src"), y=s.scratch("band", 8), z=0)
@@ -204,7 +204,7 @@ def test_the_setup_runs_first_and_names_what_it_reads():
 
 
 def test_the_listing_reads_like_the_loop_nest():
-    s = ScheduleBuilder(2)
+    s = ScheduleBuilder(dnn.Engine(threads=2))
     with s.loop(3, parallel=True) as i:
         s.call(THREE, x=s.buffer("src") + 64 * i, y=s.min(10 - 4 * i, 4), z=0)
     assert s.finish().listing().splitlines() == [

@@ -77,7 +77,7 @@ class ToyProblem:
 
 
 def init_conf(problem, attr, engine):
-    s, descs = ScheduleBuilder(engine.threads), dict(problem.descs)
+    s, descs = ScheduleBuilder(engine), dict(problem.descs)
     problem.build(s, descs)
     return Plan(descs, s.finish())
 

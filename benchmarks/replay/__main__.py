@@ -59,10 +59,8 @@ def differences(old: Records, new: Records, aspects: list[str], match: str) -> I
         if shown := [aspect for aspect in changed if aspect in aspects]:
             yield name
         for aspect in shown:
-            sides = [
-                [v] if isinstance(v, str) else v for v in (old[name][aspect], new[name][aspect])
-            ]
-            lines = list(difflib.unified_diff(*sides, n=0, lineterm=""))[2:]
+            before, after = old[name][aspect], new[name][aspect]
+            lines = list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]
             yield from (f"  {line}" for line in lines if not line.startswith("@@"))
     columns = (*ASPECTS, "nothing")
     yield f"{'plans that differ in':28}" + "".join(f"{column:>16}" for column in columns)

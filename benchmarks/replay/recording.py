@@ -26,7 +26,7 @@ _MACHINES = (
 class Record(NamedTuple):
     """The aspects in which two plans may differ, from the weightiest down."""
 
-    implementation: str
+    implementation: list[str]
     code: list[str]
     choices: list[str]
     schedule: list[str]
@@ -60,11 +60,11 @@ def _primitive(request: Request, engine: dnn.Engine) -> Record:
     try:
         pd = getattr(dnn, name).PrimitiveDesc(**keywords, engine=engine)
     except dnn.Unimplemented:
-        return Record("refused", [], [], [])
+        return Record(["refused"], [], [], [])
     schedule = pd._selection.plan.schedule
     code = [f"{spec.name} {_digest(spec.generate())}" for spec in schedule.kernels]
     choices = [f"{schedule.threads} threads", *schedule.notes]
-    return Record(pd.impl_info, sorted(code), choices, _renumbered(schedule.listing()))
+    return Record([pd.impl_info], sorted(code), choices, _renumbered(schedule.listing()))
 
 
 def _model(path: Path, cpu: Any, threads: int) -> Record:
@@ -73,7 +73,7 @@ def _model(path: Path, cpu: Any, threads: int) -> Record:
     session = dnn.onnx.Session(path, dnn.Engine._with(cpu, collector, threads=threads))
     feeds = {port.name: _zeros(port.shape, port.type) for port in session.get_inputs()}
     steps = [f"{step.operator} {step.implementation}" for step in session.profile(feeds)]
-    return Record("model", sorted(set(collector.digests.values())), steps, [])
+    return Record(["model"], sorted(set(collector.digests.values())), steps, [])
 
 
 def _zeros(dims: Iterable[object], tensor_type: str) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from pyonednn.base.errors import invalid
+from pyonednn.base.sizes import OpenSize, Size
 
 _Member = TypeVar("_Member", bound=StrEnum)
 
@@ -66,11 +67,18 @@ def is_sequence(value: object) -> bool:
     return isinstance(value, (tuple, list)) or (isinstance(value, np.ndarray) and value.ndim == 1)
 
 
-def parse_ints(name: str, values: Any, low: int, high: int) -> tuple[int, ...]:
-    """A sequence of integers in [low, high], whose length the caller has checked."""
+def parse_size(name: str, value: Any, low: int, high: int) -> Size:
+    """Like `parse_int`, but a model's open size stays open."""
+    if isinstance(value, OpenSize) and low <= value <= high:
+        return value
+    return parse_int(name, value, low, high)
+
+
+def parse_sizes(name: str, values: Any, low: int, high: int) -> tuple[Size, ...]:
+    """A sequence of sizes in [low, high], whose length the caller has checked."""
     for value in values:
         if type(value) is not int or not low <= value <= high:
-            return tuple([parse_int(f"{name}[{i}]", v, low, high) for i, v in enumerate(values)])
+            return tuple([parse_size(f"{name}[{i}]", v, low, high) for i, v in enumerate(values)])
     return tuple(values)
 
 

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pyonednn import _native
 
@@ -37,7 +37,14 @@ class _Atom(NamedTuple):
     hi: int
 
 
-class OpenSize:
+# A type checker lets it stand for an int, so that a desc's dims are ints to every other caller.
+if TYPE_CHECKING:
+    _Integer = int
+else:
+    _Integer = object
+
+
+class OpenSize(_Integer):
     """An integer that depends on a tape's leaves. Equal polynomials are one object."""
 
     __slots__ = ("hi", "lo", "tape", "terms", "value")
@@ -135,7 +142,8 @@ class OpenSize:
         return f"({text})" if len(terms) > 1 else text
 
 
-Size: TypeAlias = int | OpenSize
+Size: TypeAlias = int
+"""An int, or an `OpenSize`."""
 
 
 def estimate(size: Size) -> int:
@@ -152,23 +160,25 @@ def same(a: object, b: object) -> bool:
     return a is b if isinstance(a, OpenSize) or isinstance(b, OpenSize) else a == b
 
 
+def may_exceed(size: Size, bound: int) -> bool:
+    """For a choice in which True is always safe. Only the answer False leaves a guard."""
+    return estimate(size) > bound or size > bound
+
+
+def is_several(dim: Size) -> bool:
+    """Whether a dim may have more than one index. An open one never broadcasts."""
+    return isinstance(dim, OpenSize) or dim > 1
+
+
 def upper_bound(size: Size) -> int:
     return size.hi if isinstance(size, OpenSize) else size
 
 
-@overload
-def minimum(a: int, b: int) -> int: ...
-@overload
-def minimum(a: Size, b: Size) -> Size: ...
 def minimum(a: Size, b: Size) -> Size:
     tape = _tape_of(a, b)
     return tape.apply("min", a, b) if tape else min(a, b)
 
 
-@overload
-def maximum(a: int, b: int) -> int: ...
-@overload
-def maximum(a: Size, b: Size) -> Size: ...
 def maximum(a: Size, b: Size) -> Size:
     tape = _tape_of(a, b)
     return tape.apply("max", a, b) if tape else max(a, b)

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 from pyonednn.base.isa import Isa
 
@@ -34,6 +35,18 @@ class Tuning:
     fused_latency: float = 5
     """From one fused product to the next in the same accumulator."""
 
+    streamed_vector: float = 1.4
+    """To bring one vector of B from L2, since B seldom fits L1."""
+    a_load: float = 0.1
+    b_load: float = 0.13
+    """The issue slots that a load of A or B takes from the products."""
+    staggered_segment: float = 1.5
+    """For its list of offsets, and the loop over its added terms."""
+
+    gathered_element: float = 0.5
+    """To load one element of a vector on its own."""
+    strided_pixel: float = 6
+    """To copy a pixel that does not follow the one before."""
     finished_vector: float = 3
     """To take a vector through a usual epilogue, or from a load to a store."""
     winograd_source_vector: float = 5
@@ -45,6 +58,7 @@ class Tuning:
 
     copy_rate: float = 12
     """Into a band, padding and converting on the way."""
+    winograd_packing_rate: float = 1.25
     l2_rate: float = 32
     l3_rate: float = 12
     memory_rate: float = 3.5
@@ -54,6 +68,19 @@ class Tuning:
     def passes(self, isa: Isa) -> int:
         """The cycles for which one of this ISA's vectors holds a pipe."""
         return max(1, 4 * isa.lanes // self.pipe_bytes)
+
+
+_PER_VECTOR = (
+    *("fused_dot", "split_dot", "staggered_dot", "streamed_vector", "finished_vector"),
+    *("winograd_source_vector", "winograd_sum_vector", "winograd_result_vector"),
+)
+
+
+@cache
+def for_vectors_of(tuning: Tuning, isa: Isa) -> Tuning:
+    """With the cost of each vector at that ISA's width."""
+    passes = tuning.passes(isa)
+    return replace(tuning, **{name: passes * getattr(tuning, name) for name in _PER_VECTOR})
 
 
 ZEN_3 = Tuning("Zen 3")

@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from pyonednn import _native
 from pyonednn.base.errors import Unimplemented
@@ -19,6 +19,7 @@ from pyonednn.values.memory import MemoryDesc
 REFERENCE = "reference:any"
 CACHED_PLANS = 1024
 
+_Answer = TypeVar("_Answer")
 _warned = False
 
 
@@ -65,6 +66,11 @@ class Implementation:
     name: str
     init_conf: Callable[[Any, PrimitiveAttr, Engine], Plan]
     isas: Sequence[str] = VECTOR_ISAS
+    weights_desc: Callable[[Any, PrimitiveAttr, Engine], MemoryDesc] | None = None
+    """For a product: the layout that it wants for a model's weights, which every run finds cold.
+
+    It refuses what `init_conf` would, and plans nothing.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +95,27 @@ def choose(
     """The first candidate from position `start` on that accepts, or raises `Unimplemented`."""
     cause = why_no_code(engine)
     if cause is None:
-        return _first_to_accept(implementations, problem, attr, engine, start)
+        return _selection(implementations, problem, attr, engine, start)
     if start:
         raise Unimplemented(f"nothing follows the reference: {cause}")
     return reference(problem, attr, cause)
+
+
+def weights_desc(
+    implementations: tuple[Implementation, ...],
+    problem: Problem,
+    attr: PrimitiveAttr,
+    engine: Engine,
+) -> MemoryDesc:
+    """The layout in which a model should keep a product's weights."""
+    if why_no_code(engine) is not None:
+        return problem.reference_descs()["weights"]
+
+    def ask(implementation: Implementation, capped: Engine) -> MemoryDesc:
+        assert implementation.weights_desc is not None
+        return implementation.weights_desc(problem, attr, capped)
+
+    return _first_to_accept(implementations, engine, 0, ask)[0]
 
 
 def reference(
@@ -104,7 +127,10 @@ def reference(
         _warned = True
         message = f"pyonednn runs on its slow NumPy reference, because {cause}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    plan = Plan(like.descs if like else problem.reference_descs(), ScheduleBuilder(1).finish())
+    plan = Plan(
+        like.descs if like else problem.reference_descs(),
+        ScheduleBuilder(Engine(threads=1)).finish(),
+    )
     refusal = f"generated code: {cause}"
     return Selection(REFERENCE, plan, _signature(problem, attr, plan), 0, (refusal,))
 
@@ -116,13 +142,27 @@ def why_no_code(engine: Engine) -> str | None:
 
 
 @functools.lru_cache(maxsize=CACHED_PLANS)
-def _first_to_accept(
+def _selection(
     implementations: tuple[Implementation, ...],
     problem: Problem,
     attr: PrimitiveAttr,
     engine: Engine,
     start: int,
 ) -> Selection:
+    def ask(implementation: Implementation, capped: Engine) -> Plan:
+        return implementation.init_conf(problem, attr, capped)
+
+    plan, impl_info, position, reasons = _first_to_accept(implementations, engine, start, ask)
+    return Selection(impl_info, plan, _signature(problem, attr, plan), position, reasons)
+
+
+def _first_to_accept(
+    implementations: tuple[Implementation, ...],
+    engine: Engine,
+    start: int,
+    ask: Callable[[Implementation, Engine], _Answer],
+) -> tuple[_Answer, str, int, tuple[str, ...]]:
+    """Its answer, name and position, and why each candidate before it refused."""
     candidates = [(i, isa) for i in implementations for isa in reversed(Isa) if isa in i.isas]
     refusals: dict[Implementation, list[str]] = {i: [] for i in implementations}
     out_of_the_running = None
@@ -134,7 +174,10 @@ def _first_to_accept(
             refusals[implementation].append(f"{impl_info}: {reason}")
             continue
         try:
-            plan = implementation.init_conf(problem, attr, engine.capped(isa))
+            answer = ask(implementation, engine.capped(isa))
+            # Linux is asked last, since a grant changes the whole process.
+            if isa is Isa.avx512_core_amx and (denial := engine._request_amx()):
+                raise Refusal(denial)
         except (Refusal, TooLarge) as refusal:
             if isinstance(refusal, Refusal) and refusal.this_isa_only:
                 refusals[implementation].append(f"{impl_info}: {refusal}")
@@ -143,7 +186,7 @@ def _first_to_accept(
                 out_of_the_running = implementation
             continue
         reasons = tuple(line for lines in refusals.values() for line in lines)
-        return Selection(impl_info, plan, _signature(problem, attr, plan), position, reasons)
+        return answer, impl_info, position, reasons
     listed = "".join(f"\n  {line}" for lines in refusals.values() for line in lines)
     raise Unimplemented(f"no implementation takes this problem:{listed}")
 

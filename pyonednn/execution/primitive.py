@@ -77,6 +77,7 @@ class PrimitiveDesc:
     """A checked problem and the plan that dispatch chose for it. It holds no code."""
 
     _arguments: dict[str, Any]
+    _plans = True
 
     def __new__(cls, *_: object, **arguments: Any) -> Self:
         """Keeps the constructor's keywords, which are what a pickle holds."""
@@ -98,7 +99,16 @@ class PrimitiveDesc:
         self._attr = checked_attr(attr)
         self._engine = checked_engine(engine)
         self._algorithm = algorithm
-        self._selection = self._choose(start=0)
+        if self._plans:
+            self._selection = self._choose(start=0)
+
+    @classmethod
+    def _weights_desc_for(cls, **keywords: Any) -> MemoryDesc:
+        """For a product in a model: how to pack its weights, found without making a plan."""
+        pd = cls.__new__(cls)
+        pd._plans = False
+        cls.__init__(pd, **keywords)
+        return dispatch.weights_desc(pd._implementations, pd._problem, pd._attr, pd._engine)
 
     @property
     def attr(self) -> PrimitiveAttr:

@@ -1,6 +1,6 @@
 """Schedules: the loop nests around kernel calls, built as data for the native executor.
 
-    s = ScheduleBuilder(engine.threads)
+    s = ScheduleBuilder(engine)
     src, dst = s.buffer("src"), s.buffer("dst")
     with s.loops(images, bands, parallel=True) as (image, band):
         first = image * height + band * band_rows
@@ -20,8 +20,10 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple, Protocol, TypeAlias
 
 from pyonednn import _native
+from pyonednn.base.isa import Isa
 from pyonednn.base.sizes import OpenSize, Size, estimate, is_open, maximum, minimum, same
 from pyonednn.execution.scratchpad import Booking, Scratchpad
+from pyonednn.values.engine import Engine
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _THREAD = 0  # The variable that holds the running thread's index.
@@ -189,10 +191,10 @@ class Schedule:
 
 
 class ScheduleBuilder:
-    """Records a schedule for at most `threads` threads. Misuse raises TypeError or ValueError."""
+    """Records a schedule for an engine. Misuse raises TypeError or ValueError."""
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
         self._setup: list[Node] = []
         self._body: list[Node] = []
         self._block = self._body
@@ -207,8 +209,17 @@ class ScheduleBuilder:
         self._kernels: dict[_native.KernelSpec, int] = {}
         self._calls = 0
         self._notes: list[str] = []
-        self._in_parallel = False
+        self._on_one_thread = False
         self._threads_used = 1
+
+    @property
+    def isa(self) -> Isa:
+        return self.engine.required_isa
+
+    @property
+    def engine_at_hand(self) -> Engine:
+        """With the threads that the block being recorded can use."""
+        return self.engine._single if self._on_one_thread else self.engine
 
     def buffer(self, name: str) -> Expr:
         """The address of an argument, such as "src", "scales.dst" or "post_ops.0"."""
@@ -219,7 +230,7 @@ class ScheduleBuilder:
     def scratch(self, name: str, nbytes: Size, per_thread: bool = False) -> Expr:
         """Book an uninitialised, 64-byte aligned region, and give its address.
 
-        A region that is booked in a parallel loop is per-thread. Its address is that of the
+        A region that is booked on one thread is per-thread too. Its address is that of the
         running thread's copy: thread 0's outside parallel loops. Any thread may run any task, so
         a task cannot count on what an earlier one left.
         """
@@ -228,7 +239,7 @@ class ScheduleBuilder:
         repeats = sum(b.name.partition("#")[0] == name for b in self._bookings.values())
         name = f"{name}#{repeats + 1}" if repeats else name
         variable = self._variable(f"scratch.{name}")
-        per_thread |= self._in_parallel
+        per_thread |= self._on_one_thread
         booking = Booking(name, nbytes, per_thread, prepared=self._in_setup and not per_thread)
         self._bookings[variable] = booking
         if not self._in_setup:
@@ -249,7 +260,7 @@ class ScheduleBuilder:
         The setup runs first, and a model whose arguments to it are constants runs it only once.
         Inside a loop, the block stays where it is.
         """
-        if self._block is not self._body or self._in_parallel:
+        if self._block is not self._body or self._on_one_thread:
             yield
             return
         self._block, self._in_setup = self._setup, True
@@ -258,20 +269,28 @@ class ScheduleBuilder:
         self._end_scope(self._setup)
 
     @contextmanager
+    def on_one_thread(self, applies: bool = True) -> Iterator[None]:
+        """In the block, as in a parallel loop, no loop is parallel."""
+        before = self._on_one_thread
+        self._on_one_thread |= applies
+        yield
+        self._on_one_thread = before
+
+    @contextmanager
     def loop(self, count: Word, parallel: bool = False) -> Iterator[Word]:
         """Repeat the block for an index from 0 to `count` - 1.
 
         A parallel loop joins at its end. Inside another, it runs on that one's thread.
         """
-        parallel &= not self._in_parallel
-        self._in_parallel |= parallel
+        parallel &= not self._on_one_thread
+        self._on_one_thread |= parallel
         if same(count, 1):
             yield 0
         else:
             self._use(count)
             if parallel:
-                tasks = count if isinstance(count, int) else self.threads
-                self._threads_used = max(self._threads_used, min(tasks, self.threads))
+                tasks = count if isinstance(count, int) else self.engine.threads
+                self._threads_used = max(self._threads_used, min(tasks, self.engine.threads))
             loop = Loop(self._variable(f"i{len(self._variables)}"), count, parallel, [])
             outer, self._block = self._block, loop.body
             yield Expr(0, {loop.variable: 1})
@@ -280,10 +299,10 @@ class ScheduleBuilder:
             self._end_scope(loop.body)
             if not isinstance(count, int) or count > 0:
                 outer.append(loop)
-        self._in_parallel &= not parallel
+        self._on_one_thread &= not parallel
 
     @contextmanager
-    def loops(self, *counts: Size, parallel: bool = False) -> Iterator[tuple[Word, ...]]:
+    def loops(self, *counts: Word, parallel: bool = False) -> Iterator[tuple[Word, ...]]:
         """A nest of loops, outermost first. A parallel nest is one flat loop, unravelled."""
         if not counts:
             yield ()
@@ -291,8 +310,11 @@ class ScheduleBuilder:
             with self.loop(counts[0]) as outer, self.loops(*counts[1:]) as inner:
                 yield (outer, *inner)
         else:
-            with self.loop(math.prod(counts), parallel=True) as flat:
-                yield self._unravel(flat, counts)
+            sizes = [count for count in counts if not isinstance(count, Expr)]
+            if len(sizes) < len(counts):
+                raise TypeError("a parallel nest's counts must follow from the shape")
+            with self.loop(math.prod(sizes), parallel=True) as flat:
+                yield self._unravel(flat, sizes)
 
     @contextmanager
     def when(self, value: Word) -> Iterator[None]:

@@ -3,9 +3,15 @@
 from collections.abc import Mapping
 
 from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.sizes import Size, same
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.data_types import DataType
 from pyonednn.values.memory import MemoryDesc
+
+# Kernels reach a few channels' weights through 32-bit displacements.
+MAX_REDUCTION = 2**21
+
+_INT8 = (DataType.u8, DataType.s8)
 
 
 def check_desc(
@@ -23,7 +29,7 @@ def check_desc(
     return desc
 
 
-def output_desc(name: str, given: object, dims: tuple[int, ...], like: MemoryDesc) -> MemoryDesc:
+def output_desc(name: str, given: object, dims: tuple[Size, ...], like: MemoryDesc) -> MemoryDesc:
     """An output's desc. Given as a data type or with layout "any", it is laid out as `like`."""
     if not isinstance(given, MemoryDesc):
         return like.like(dims, DataType.of(given, name))
@@ -53,3 +59,18 @@ def check_zero_points(attr: PrimitiveAttr, descs: Mapping[str, MemoryDesc]) -> N
                 f"attr.zero_points[{name!r}]: {name} is {descs[name].dtype}, "
                 "and only an integer tensor takes a zero point"
             )
+
+
+def check_factor_types(src: DataType, weights: DataType) -> None:
+    if not (src in _INT8 and weights in _INT8) and (src.is_integer or src is not weights):
+        raise InvalidArguments(
+            f"src and weights: got {src} and {weights}, expected u8 or s8 for both, "
+            "or the same float type"
+        )
+
+
+def broadcast_dim(a: Size, b: Size) -> Size | None:
+    """What two dims give together, or None if they clash. An open one never broadcasts."""
+    if same(a, 1) or same(b, 1):
+        return b if same(a, 1) else a
+    return a if a == b else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from pyonednn.base.isa import Isa
+from pyonednn.base.sizes import Size
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Activate, Combine, Epilogue, Step
@@ -14,12 +14,12 @@ from pyonednn.values.post_ops import BinaryOp, Depthwise, Eltwise, PostOps, Sum
 _RELU = Activate("relu")
 
 
-def masked_dims(dims: Sequence[int], mask: int) -> list[int]:
+def masked_dims(dims: Sequence[Size], mask: int) -> list[Size]:
     """The dims of a tensor's scales or zero points."""
     return [dim if mask >> axis & 1 else 1 for axis, dim in enumerate(dims)]
 
 
-def scales(s: ScheduleBuilder, attr: PrimitiveAttr, name: str, dims: Sequence[int]) -> View | None:
+def scales(s: ScheduleBuilder, attr: PrimitiveAttr, name: str, dims: Sequence[Size]) -> View | None:
     """The scales of tensor `name`, on that tensor's axes."""
     if name not in attr.scales:
         return None
@@ -27,7 +27,7 @@ def scales(s: ScheduleBuilder, attr: PrimitiveAttr, name: str, dims: Sequence[in
 
 
 def zero_points(
-    s: ScheduleBuilder, attr: PrimitiveAttr, name: str, dims: Sequence[int]
+    s: ScheduleBuilder, attr: PrimitiveAttr, name: str, dims: Sequence[Size]
 ) -> View | None:
     """The zero points of tensor `name`, on that tensor's axes."""
     if name not in attr.zero_points:
@@ -36,7 +36,7 @@ def zero_points(
     return View.dense(address, "s32", masked_dims(dims, attr.zero_points[name]))
 
 
-def output_epilogue(s: ScheduleBuilder, isa: Isa, attr: PrimitiveAttr, dst: MemoryDesc) -> Epilogue:
+def output_epilogue(s: ScheduleBuilder, attr: PrimitiveAttr, dst: MemoryDesc) -> Epilogue:
     """The post-ops, then dst's scale and zero point, on dst's axes."""
     view = View.of(s.buffer("dst"), dst)
     steps = list(_post_op_steps(s, attr.post_ops, dst, view))
@@ -48,10 +48,11 @@ def output_epilogue(s: ScheduleBuilder, isa: Isa, attr: PrimitiveAttr, dst: Memo
         steps.pop()
     if scale := scales(s, attr, "dst", dst.dims):
         dims = masked_dims(dst.dims, attr.scales["dst"])
-        inverse = View.scratch(s, "inverse_dst_scale", "f32", dims)
-        one = View.constant(s, "f32", 1, dst.ndim)
-        inverting = Epilogue(inverse, (_RELU,) if stores_as_relu else ())
-        elementwise.apply(s, isa, dims, one, inverting.after(Combine("div", scale)))
+        with s.once():
+            inverse = View.scratch(s, "inverse_dst_scale", "f32", dims)
+            one = View.constant(s, "f32", 1, dst.ndim)
+            inverting = Epilogue(inverse, (_RELU,) if stores_as_relu else ())
+            elementwise.apply(s, dims, one, inverting.after(Combine("div", scale)))
         steps.append(Combine("mul", inverse))
     return Epilogue(view, tuple(steps), zero_point, attr.round_mode is RoundMode.down)
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyonednn._native import PadConf
-from pyonednn.base.isa import Isa
+from pyonednn.base.sizes import Size, is_several, same
 from pyonednn.execution.schedule import ScheduleBuilder, Word
-from pyonednn.planning import elementwise, planar
-from pyonednn.planning.blocking import Block
-from pyonednn.planning.layer import Layer
+from pyonednn.planning import planar
+from pyonednn.planning.spans import Span
 from pyonednn.planning.view import ELEMENT_SIZES, Frame, View, Words
 from pyonednn.values.geometry import Axis
 
@@ -17,7 +16,7 @@ from pyonednn.values.geometry import Axis
 SLACK = 64
 
 
-class Window(NamedTuple):
+class _BandAxis(NamedTuple):
     """How one axis lies in a band.
 
     Either one copy of the stretch of source that the outputs span, or, where strides or dilation
@@ -32,30 +31,32 @@ class Window(NamedTuple):
     """Entries from one output to the next."""
 
     @staticmethod
-    def of(axis: Axis, outputs: int) -> "Window":
+    def of(axis: Axis, outputs: int) -> "_BandAxis":
         span = (outputs - 1) * axis.stride + axis.extent
         if span <= outputs * axis.kernel:
-            return Window(1, span, 1, axis.stride if outputs > 1 else 0)
-        return Window(axis.kernel, outputs, axis.stride, 1)
+            return _BandAxis(1, span, 1, axis.stride if outputs > 1 else 0)
+        return _BandAxis(axis.kernel, outputs, axis.stride, 1)
 
 
 class Taps(NamedTuple):
     """Where a kernel reads a block's source. Strides are in bytes."""
 
     address: Word
-    row: int
+    row: Size
     pixel: int
-    strides: tuple[int, ...]
+    strides: tuple[Size, ...]
     """From tap to tap, on each axis."""
 
     @staticmethod
-    def in_place(layer: Layer, origin: Sequence[Word], channel: Word) -> "Taps":
+    def in_place(axes: Sequence[Axis], src: View, origin: Sequence[Word], channel: Word) -> "Taps":
         """For a layer without padding."""
-        corner = [index * axis.stride for index, axis in zip(origin, layer.axes, strict=True)]
-        strides = list(zip(layer.axes, layer.src.strides, strict=False))
-        *_, row, pixel = (axis.stride * stride * (axis.output > 1) for axis, stride in strides)
+        corner = [index * axis.stride for index, axis in zip(origin, axes, strict=True)]
+        strides = list(zip(axes, src.strides, strict=False))
+        *_, row, pixel = (
+            axis.stride * stride * is_several(axis.output) for axis, stride in strides
+        )
         taps = tuple([axis.dilation * stride for axis, stride in strides])
-        return Taps(layer.src.at((*corner, channel)).address, row, pixel, taps)
+        return Taps(src.at((*corner, channel)).address, row, int(pixel), taps)
 
 
 class Conversion(NamedTuple):
@@ -73,17 +74,8 @@ class Conversion(NamedTuple):
         return self.zero_point == self.offset
 
 
-def narrowed(s: ScheduleBuilder, isa: Isa, zero_points: View, dtype: str, channels: int) -> View:
-    """s32 zero points, on one axis, as the pad kernel takes them."""
-    if zero_points.strides == (0,):
-        return zero_points._replace(dtype=dtype)  # The low bytes come first.
-    narrow = View.scratch(s, "src_zero_points", dtype, (channels,))
-    elementwise.copy(s, isa, (channels,), zero_points, narrow)
-    return narrow
-
-
 def band_pixels(axes: Sequence[Axis], rows: int, pixels: int) -> int:
-    """Of a block's band. On each axis, its `Window` is the shorter of the two forms."""
+    """Of a block's band. On each axis, it has the shorter of the two forms."""
     count = 1
     for axis in axes[:-2]:
         count *= axis.kernel
@@ -93,14 +85,14 @@ def band_pixels(axes: Sequence[Axis], rows: int, pixels: int) -> int:
 
 
 class Band:
-    """For a block of `rows` x `pixels` outputs, and one index of each outer axis."""
+    """For a block of at most `rows` x `pixels` outputs, and one index of each outer axis."""
 
     def __init__(self, axes: Sequence[Axis], rows: int, pixels: int, pixel_bytes: int) -> None:
         *outer, row_axis, pixel_axis = axes
         self._axes = axes
-        self._block_rows = rows
-        self._windows = [Window(axis.kernel, 1, 1, 0) for axis in outer]
-        self._windows += [Window.of(row_axis, rows), Window.of(pixel_axis, pixels)]
+        self._block = (rows, pixels)
+        self._windows = [_BandAxis(axis.kernel, 1, 1, 0) for axis in outer]
+        self._windows += [_BandAxis.of(row_axis, rows), _BandAxis.of(pixel_axis, pixels)]
         self.pixel_bytes = pixel_bytes
         self._row_bytes = self._windows[-1].length * pixel_bytes
         self._copy_bytes = self._windows[-2].length * self._row_bytes
@@ -126,16 +118,15 @@ class Band:
     def fill(
         self,
         s: ScheduleBuilder,
-        isa: Isa,
         address: Word,
         src: View,
         frame: Frame,
         conversion: Conversion,
-        rows: Word,
+        outputs: tuple[Word, Word],
         channels: Word,
-        channel_runs: list[int],
+        channel_pieces: list[int],
     ) -> None:
-        """Pads `channels` channels for the `rows` rows of outputs at `frame`."""
+        """Pads `channels` channels for so many rows and pixels of outputs at `frame`."""
         *origin, channel = frame.origin
         *_, row_window, column_window = self._windows
         steps = [*(window.source_step for window in self._windows), 1]
@@ -144,19 +135,22 @@ class Band:
                 index * axis.stride - axis.pad_left + tap * axis.dilation
                 for index, tap, axis in zip(origin, taps, self._axes, strict=True)
             ]
-            length = row_window.length + (rows - self._block_rows) * row_window.output_step
-            top, bottom = _inside(s, self._axes[-2], corner[-2], row_window.source_step, length)
-            left, right = _inside(
-                s, self._axes[-1], corner[-1], column_window.source_step, column_window.length
+            length, width = (
+                window.length + (count - most) * window.output_step
+                for window, count, most in zip(
+                    self._windows[-2:], outputs, self._block, strict=True
+                )
             )
+            top, bottom = _inside(s, self._axes[-2], corner[-2], row_window.source_step, length)
+            left, right = _inside(s, self._axes[-1], corner[-1], column_window.source_step, width)
             for axis, index in zip(self._axes[:-2], corner, strict=False):
                 first, end = _inside(s, axis, index, 1, 1)
-                if is_padded(axis):
+                if axis.is_padded:
                     bottom = s.min(bottom, (end - first) * row_window.length)
             copy = sum(tap * stride for tap, stride in zip(taps, self._copy_strides(), strict=True))
-            words: Words = {"band": address + copy, "rows": length, "channels": channels}
-            words |= {"columns": column_window.length, "left": left, "right": right}
-            words |= {"top": top, "bottom": bottom}
+            words: Words = {"band": address + copy, "band_row": self._row_bytes}
+            words |= {"rows": length, "columns": width, "channels": channels}
+            words |= {"top": top, "bottom": bottom, "left": left, "right": right}
 
             source = src.at((*corner, 0))._replace(
                 strides=tuple([a * b for a, b in zip(src.strides, steps, strict=True)])
@@ -167,11 +161,10 @@ class Band:
             if planar.pixel_step(source, most_channels):
                 source = planar.turned_source(
                     s,
-                    isa,
                     source.at((*[0] * len(origin), channel)),
-                    Block(row_window.length, column_window.length, most_channels),
-                    (top, left),
-                    (bottom - top, right - left, channels),
+                    Span(top, bottom - top, row_window.length),
+                    Span(left, right - left, column_window.length),
+                    Span.of(channels, most_channels),
                 )
                 first_channel = 0
             shifts = {"zero_point": conversion.zero_point, "offset": conversion.offset}
@@ -179,34 +172,30 @@ class Band:
             dense = (
                 isinstance(channels, int)
                 and not source.blocks
-                and source.strides[-2:] == (channels * source.size, source.size)
+                and all(map(same, source.strides[-2:], (channels * source.size, source.size)))
                 and self.pixel_bytes == channels * size
-                and all(view.strides == (0,) for view in present.values())
+                and all(view.broadcasts(0) for view in present.values())
             )
             per_channel = Frame((channel,), None, None, 0)
             conf = PadConf(
-                isa=isa.features,
+                isa=s.isa.features,
                 src=source.bind(
                     "src", frame._replace(origin=(*[0] * len(origin), first_channel)), words
                 ),
                 element_size=size,
                 band_pixel=self.pixel_bytes,
-                channel_runs=channel_runs,
+                channel_pieces=channel_pieces,
                 dense=dense,
                 **{name: view.bind(name, per_channel, words) for name, view in present.items()},
             )
             s.call(conf, **words)
 
 
-def is_padded(axis: Axis) -> bool:
-    return axis.pad_left > 0 or axis.pad_right > 0
-
-
 def _inside(
     s: ScheduleBuilder, axis: Axis, start: Word, step: int, length: Word
 ) -> tuple[Word, Word]:
     """Which of `length` entries, `step` apart from `start` on, lie in the source."""
-    first = s.clamp(step - 1 - start, 0, length, step) if axis.pad_left else 0
+    first = 0 if same(axis.pad_left, 0) else s.clamp(step - 1 - start, 0, length, step)
     return first, s.clamp(axis.input + step - 1 - start, first, length, step)
 
 

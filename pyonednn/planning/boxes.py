@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pyonednn.base.integers import ceil_div
+from pyonednn.base.sizes import Size, estimate, same
+from pyonednn.planning.spans import typical
 from pyonednn.planning.view import Blocks, View
 
 # What an element costs, where moving it on its own is 1.
@@ -19,7 +21,7 @@ _FEWEST_TRANSPOSED = 48  # elements of a matrix; fewer do not pay for a call
 class Box(NamedTuple):
     """The same elements of several tensors. `views[1]` is the one that is written."""
 
-    extents: tuple[int, ...]
+    extents: tuple[Size, ...]
     views: list[View]
 
     def with_axes(self, axes: Sequence[int | None]) -> Box:
@@ -33,15 +35,15 @@ class Box(NamedTuple):
 
     def gathered(self, axis: int) -> list[View]:
         """The views whose elements lie apart along an axis."""
-        return [view for view in self.views if view.strides[axis] not in (0, view.size)]
+        return [view for view in self.views if view.is_gathered(axis, 0)]
 
     def transposable(self, view: View, axis: int) -> int | None:
         """The axis along which a gathered view is adjacent, if a transpose of the two would pay."""
-        if view.size not in view.strides:
+        adjacent = next(filter(view.is_adjacent, range(len(self.extents))), None)
+        if adjacent is None:
             return None
-        adjacent = view.strides.index(view.size)
-        pays = self.extents[adjacent] * self.extents[axis] >= _FEWEST_TRANSPOSED
-        return adjacent if pays else None
+        elements = typical(self.extents[adjacent]) * typical(self.extents[axis])
+        return adjacent if elements >= _FEWEST_TRANSPOSED else None
 
     def in_kernel_order(self, lanes: int, transposes: bool = False) -> Box:
         """Puts last the three axes that a kernel walks as rows, pixels and channels."""
@@ -53,41 +55,41 @@ class Box(NamedTuple):
                 else 1
                 for view in self.gathered(axis)
             )
-            extent = self.extents[axis]
+            extent = typical(self.extents[axis])
             return sum(moves) + _VECTOR_COST * ceil_div(extent, lanes) / extent
 
         rest = list(range(len(self.extents)))
-        written = [axis for axis in reversed(rest) if self.views[1].strides[axis]]
+        written = [axis for axis in reversed(rest) if not self.views[1].broadcasts(axis)]
         channel = min(written, key=cost) if len(written) > 1 else next(iter(written), None)
         if channel is not None:
             rest.remove(channel)
             # The next pixels should use up the cache lines that a gather has touched.
             if gathered := self.gathered(channel):
                 strides = gathered[0].strides
-                rest.sort(key=lambda axis: -(strides[axis] or math.inf))
-            # Likewise the next rows, for the short runs of a blocked layout.
+                rest.sort(key=lambda axis: -(estimate(strides[axis]) or math.inf))
+            # Likewise the next rows, for the short stretches of a blocked layout.
             elif len(rest) > 2:
-                src, run = self.views[0], self.extents[channel] * self.views[0].size
-                rest[:-1] = sorted(rest[:-1], key=lambda axis: src.strides[axis] == run)
+                src, stretch = self.views[0], self.extents[channel] * self.views[0].size
+                rest[:-1] = sorted(rest[:-1], key=lambda axis: same(src.strides[axis], stretch))
         return self.with_axes([*[None] * (2 - len(rest)), *rest, channel])
 
 
-class _Axis(NamedTuple):
-    extent: int
-    strides: tuple[int, ...]
+class _BoxAxis(NamedTuple):
+    extent: Size
+    strides: tuple[Size, ...]
     """One for each view."""
 
 
 class _Part(NamedTuple):
     """Of one dim."""
 
-    offsets: tuple[int, ...]
-    axes: list[_Axis]
+    offsets: tuple[Size, ...]
+    axes: list[_BoxAxis]
 
 
-def boxes(dims: Sequence[int], views: Sequence[View]) -> Iterator[Box]:
+def boxes(dims: Sequence[Size], views: Sequence[View]) -> Iterator[Box]:
     """Covers every element once, and no padding. The views must be `nestable`."""
-    for parts in itertools.product(*(_segments(dim, i, views) for i, dim in enumerate(dims))):
+    for parts in itertools.product(*(_parts(dim, i, views) for i, dim in enumerate(dims))):
         axes = _merged([axis for part in parts for axis in part.axes])
         placed = [
             View(
@@ -118,41 +120,47 @@ def _units(views: Sequence[View], axis: int) -> list[int]:
     return sorted(units, reverse=True)
 
 
-def _offset(index: int, stride: int, blocks: Blocks) -> int:
-    offset = 0
+def _offset(index: Size, stride: Size, blocks: Blocks) -> Size:
+    offset: Size = 0
     for extent, step in reversed(blocks):
         index, digit = divmod(index, extent)
         offset += digit * step
     return offset + index * stride
 
 
-def _segments(dim: int, axis: int, views: Sequence[View]) -> Iterator[_Part]:
+def _parts(dim: Size, axis: int, views: Sequence[View]) -> Iterator[_Part]:
     """Cuts a dim into its whole blocks, then the whole smaller blocks of the rest, and so on."""
 
-    def offsets(index: int) -> tuple[int, ...]:
+    def offsets(index: Size) -> tuple[Size, ...]:
         return tuple([_offset(index, v.strides[axis], v.blocks_of(axis)) for v in views])
 
     if not any(view.blocks_of(axis) for view in views):
-        if dim:
-            yield _Part((0,) * len(views), [_Axis(dim, tuple([v.strides[axis] for v in views]))])
+        if not same(dim, 0):
+            yield _Part((0,) * len(views), [_BoxAxis(dim, tuple([v.strides[axis] for v in views]))])
         return
     units = _units(views, axis)
-    start = 0
+    start: Size = 0
     for level, unit in enumerate(units):
-        if count := (dim - start) // unit:
-            inner = [_Axis(a // b, offsets(b)) for a, b in itertools.pairwise(units[level:])]
-            yield _Part(offsets(start), [_Axis(count, offsets(unit)), *inner])
+        if not same(count := (dim - start) // unit, 0):
+            inner = [_BoxAxis(a // b, offsets(b)) for a, b in itertools.pairwise(units[level:])]
+            yield _Part(offsets(start), [_BoxAxis(count, offsets(unit)), *inner])
             start += count * unit
 
 
-def _merged(axes: list[_Axis]) -> list[_Axis]:
+def _outermost_first(axis: _BoxAxis) -> tuple[int, int, bool]:
+    """Strides are equal where the inner axis is open, and 1 in the first shape."""
+    strides = list(map(estimate, axis.strides))
+    return -strides[1], -max(strides), estimate(axis.extent) == 1
+
+
+def _merged(axes: list[_BoxAxis]) -> list[_BoxAxis]:
     """As few axes as will do, in the order of dst's memory."""
-    merged: list[_Axis] = []
-    for axis in sorted(axes, key=lambda a: (-a.strides[1], -max(a.strides))):
-        if axis.extent == 1:
+    merged: list[_BoxAxis] = []
+    for axis in sorted(axes, key=_outermost_first):
+        if same(axis.extent, 1):
             continue
-        if merged and merged[-1].strides == tuple([s * axis.extent for s in axis.strides]):
-            merged[-1] = _Axis(merged[-1].extent * axis.extent, axis.strides)
+        if merged and all(map(same, merged[-1].strides, [s * axis.extent for s in axis.strides])):
+            merged[-1] = _BoxAxis(merged[-1].extent * axis.extent, axis.strides)
         else:
             merged.append(axis)
     return merged

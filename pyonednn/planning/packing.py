@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from pyonednn.base.isa import Isa
+from pyonednn.base.sizes import Size
 from pyonednn.execution.arguments import Tensor
 from pyonednn.execution.primitive import run_schedule
 from pyonednn.execution.schedule import ScheduleBuilder, Word
@@ -28,16 +28,16 @@ class Packing(PackedLayout):
     """Packing needs no particular ISA, so any engine can prepare weights for any other."""
 
     @abstractmethod
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
+    def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
         """Writes all `size` bytes at `packed`. `plain` has the axes of the weights' desc."""
 
     @abstractmethod
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
         """Recovers what `pack` was given."""
 
     @property
     @abstractmethod
-    def plain_dims(self) -> tuple[int, ...]:
+    def plain_dims(self) -> tuple[Size, ...]:
         """Of the weights that it was made for. A convolution's start with the groups."""
 
     @property
@@ -45,7 +45,7 @@ class Packing(PackedLayout):
     def plain_types(self) -> tuple[str, ...]:
         """Those that it stores without loss."""
 
-    def holds(self, dims: tuple[int, ...], dtype: str) -> bool:
+    def holds(self, dims: tuple[Size, ...], dtype: str) -> bool:
         return self.plain_dims in (dims, (1, *dims)) and dtype in self.plain_types
 
     def output_masks(self, rank: int) -> tuple[int, ...]:
@@ -54,19 +54,28 @@ class Packing(PackedLayout):
 
     def to_numpy(self, memory: Memory) -> NDArray[Any]:
         engine, plain = Engine(), MemoryDesc(memory.desc.dims, memory.desc.dtype)
-        s = ScheduleBuilder(engine.threads)
-        self.unpack(s, engine.required_isa, s.buffer("src"), View.of(s.buffer("dst"), plain))
+        s = ScheduleBuilder(engine)
+        self.unpack(s, s.buffer("src"), View.of(s.buffer("dst"), plain))
         arguments = [Tensor("src", memory.desc), Tensor("dst", plain, output=True)]
         array: NDArray[Any] = run_schedule(s.finish(), arguments, src=memory)
         return array
 
-    def provide(self, s: ScheduleBuilder, isa: Isa, weights: MemoryDesc) -> tuple[MemoryDesc, Word]:
+    def form_in(self, memory: Memory) -> Packing:
+        """The layout that packing chose for these weights, where it had a choice."""
+        return self
+
+    def resolving(self, weights: MemoryDesc) -> MemoryDesc:
+        """The desc that a plan on this layout reports for its weights."""
+        return MemoryDesc(weights.dims, weights.dtype, self) if weights.is_any else weights
+
+    def provide(self, s: ScheduleBuilder, weights: MemoryDesc) -> tuple[MemoryDesc, Word]:
         """The weights' resolved desc, and where a kernel finds them in this layout."""
         given = s.buffer("weights")
         if weights.is_any or weights.packed == self:
-            return MemoryDesc(weights.dims, weights.dtype, self), given
-        packed = s.scratch("packed_weights", self.size)
-        self.pack(s, isa, unpacked(s, isa, "weights", weights), packed)
+            return self.resolving(weights), given
+        with s.once():
+            packed = s.scratch("packed_weights", self.size)
+            self.pack(s, unpacked(s, "weights", weights), packed)
         s.note(
             f"weights are reordered into {self.size} bytes of scratch at every call; "
             "to pay for that once, ask for layout 'any' and reorder them to weights_desc"
@@ -74,10 +83,17 @@ class Packing(PackedLayout):
         return weights, packed
 
 
-def unpacked(s: ScheduleBuilder, isa: Isa, name: str, desc: MemoryDesc) -> View:
+def unpacked(s: ScheduleBuilder, name: str, desc: MemoryDesc) -> View:
     """An argument's logical values: in place, or in scratch if it is packed."""
     if not isinstance(desc.packed, Packing):
         return View.of(s.buffer(name), desc)
     plain = View.scratch(s, "unpacked", desc.dtype, desc.dims)
-    desc.packed.unpack(s, isa, s.buffer(name), plain)
+    desc.packed.unpack(s, s.buffer(name), plain)
     return plain
+
+
+def settle(memory: Memory) -> None:
+    """Gives packed weights the desc of the form that packing chose, so that a plan has no other."""
+    desc = memory.desc
+    if isinstance(desc.packed, Packing):
+        memory._narrow(MemoryDesc(desc.dims, desc.dtype, desc.packed.form_in(memory)))

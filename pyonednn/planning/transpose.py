@@ -1,12 +1,10 @@
 """Calls the transpose kernel on a block of rows, pixels and channels."""
 
-from collections.abc import Sequence
-
 from pyonednn._native import TilingConf, TransposeConf
 from pyonednn.base.buffers import CACHE_LINE
-from pyonednn.base.isa import Isa
-from pyonednn.execution.schedule import ScheduleBuilder, Word
-from pyonednn.planning.tiling import CLASHING_STRIDE, runs
+from pyonednn.base.sizes import Size, estimate, same
+from pyonednn.execution.schedule import ScheduleBuilder
+from pyonednn.planning.spans import CLASHING_STRIDE, Region, Span
 from pyonednn.planning.view import INTEGERS_BY_SIZE, View
 
 GRANULE = 64
@@ -17,37 +15,22 @@ _WAYS = 8  # Where lines clash, a tile takes no more than one set holds.
 _MOST_PLANES = 4  # Interleaving takes a shuffle for each pair of planes.
 
 
-def transpose(
-    s: ScheduleBuilder,
-    isa: Isa,
-    extents: Sequence[int],
-    counts: Sequence[Word],
-    src: View,
-    dst: View,
-    ragged: bool = False,
-) -> None:
-    """Copies a block of `counts`, cut from `extents`, along the views' last three axes.
+def transpose(s: ScheduleBuilder, region: Region, src: View, dst: View) -> None:
+    """Copies the lengths of the region's last three axes, from the views' origins on.
 
-    One view's pixels are adjacent, and the other's channels. Counts that are known only
-    as the schedule runs are whole granules or the extent's rest, unless they are `ragged`.
+    One view's pixels are adjacent, and the other's channels.
     """
-    pixel, channel = (-2, -1) if dst.strides[-1] == dst.size else (-1, -2)
-    pixels, channels, size = extents[pixel], extents[channel], src.size
+    pixel, channel = (-2, -1) if dst.is_adjacent(-1) else (-1, -2)
+    pixels, channels, size = region[pixel], region[channel], src.size
 
-    def is_interleaved(planes: int, stride: int) -> bool:
-        is_few = planes <= _MOST_PLANES and planes * size < _SIDE
-        return is_few and stride == planes * size and not ragged
-
-    def runs_of(axis: int, tile: int) -> list[int]:
-        count = counts[axis]
-        if not ragged:
-            return runs(extents[axis], tile)
-        return runs(count, tile) if isinstance(count, int) and count > 0 else [tile, 4, 1]
+    def is_interleaved(planes: Span, stride: Size) -> bool:
+        is_few = planes.most <= _MOST_PLANES and planes.most * size < _SIDE
+        return is_few and planes.covers(planes.most) and same(stride, planes.most * size)
 
     to_planes = is_interleaved(pixels, src.strides[channel])
     from_planes = is_interleaved(channels, dst.strides[pixel])
     line = CACHE_LINE // size
-    clashes = src.strides[channel] % CLASHING_STRIDE == 0
+    clashes = estimate(src.strides[channel]) % CLASHING_STRIDE == 0
     if from_planes or to_planes:
         tile = (GRANULE, GRANULE)
     elif clashes:
@@ -55,13 +38,13 @@ def transpose(
     else:
         tile = (_SIDE, line)
     # Along the longer axis, the fewest distant lines are open at once.
-    channels_innermost = channels > pixels and not clashes
-    tiling = TilingConf(runs_of(pixel, tile[0]), runs_of(channel, tile[1]), channels_innermost)
+    channels_innermost = channels.most > pixels.most and not clashes
+    tiling = TilingConf(pixels.pieces(tile[0]), channels.pieces(tile[1]), channels_innermost)
     s.call(
-        TransposeConf(isa.features, tiling, INTEGERS_BY_SIZE[size], to_planes, from_planes),
-        rows=counts[-3],
-        pixels=counts[pixel],
-        channels=counts[channel],
+        TransposeConf(s.isa.features, tiling, INTEGERS_BY_SIZE[size], to_planes, from_planes),
+        rows=region[-3].length,
+        pixels=pixels.length,
+        channels=channels.length,
         src=src.address,
         src_row=src.strides[-3],
         src_channel=src.strides[channel],

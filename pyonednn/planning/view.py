@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyonednn._native import OperandConf
+from pyonednn.base.sizes import Size, is_several, same
 from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.values.memory import MemoryDesc
 
@@ -36,7 +37,7 @@ class View(NamedTuple):
 
     address: Word
     dtype: str
-    strides: tuple[int, ...]
+    strides: tuple[Size, ...]
     """For a blocked axis, from one whole block to the next."""
     blocks: tuple[Blocks, ...] = ()
     """Empty if no axis is blocked."""
@@ -46,24 +47,25 @@ class View(NamedTuple):
         size = desc.dtype.size
         strides, blocks = [], []
         for dim, ((_, stride), *inner) in zip(desc.dims, desc.factors, strict=True):
-            strides.append(stride * size if dim > 1 else 0)
-            blocks.append(tuple([(extent, step * size) for extent, step in inner if dim > 1]))
+            strides.append(stride * size if is_several(dim) else 0)
+            blocks.append(tuple([(n, step * size) for n, step in inner if dim > 1]))
         return View(address, desc.dtype, tuple(strides), tuple(blocks) if any(blocks) else ())
 
     @staticmethod
-    def dense(address: Word, dtype: str, dims: Sequence[int]) -> View:
+    def dense(address: Word, dtype: str, dims: Sequence[Size]) -> View:
         """Row-major."""
-        size = ELEMENT_SIZES[dtype]
-        strides = [size * math.prod(dims[i + 1 :]) * (dim > 1) for i, dim in enumerate(dims)]
-        return View(address, dtype, tuple(strides))
+        strides: list[Size] = []
+        stride: Size = ELEMENT_SIZES[dtype]
+        for dim in reversed(dims):
+            strides.append(stride if is_several(dim) else 0)
+            stride *= dim
+        return View(address, dtype, tuple(reversed(strides)))
 
     @staticmethod
-    def scratch(
-        s: ScheduleBuilder, name: str, dtype: str, dims: Sequence[int], per_thread: bool = False
-    ) -> View:
+    def scratch(s: ScheduleBuilder, name: str, dtype: str, dims: Sequence[Size]) -> View:
         """Books a row-major region."""
         nbytes = math.prod(dims) * ELEMENT_SIZES[dtype]
-        return View.dense(s.scratch(name, nbytes, per_thread), dtype, dims)
+        return View.dense(s.scratch(name, nbytes), dtype, dims)
 
     @staticmethod
     def constant(s: ScheduleBuilder, dtype: str, value: float, rank: int) -> View:
@@ -75,6 +77,13 @@ class View(NamedTuple):
     def size(self) -> int:
         """Of an element, in bytes."""
         return ELEMENT_SIZES[self.dtype]
+
+    def broadcasts(self, axis: int) -> bool:
+        return same(self.strides[axis], 0)
+
+    def is_adjacent(self, axis: int) -> bool:
+        """Whether its elements touch along an axis."""
+        return same(self.strides[axis], self.size)
 
     def blocks_of(self, axis: int) -> Blocks:
         return self.blocks[axis] if self.blocks else ()
@@ -89,7 +98,7 @@ class View(NamedTuple):
         """Moves the origin, along axes that are not blocked."""
         address = self.address
         for index, stride in zip(origin, self.strides, strict=True):
-            if stride:
+            if not same(stride, 0):
                 address += index * stride
         return View(address, self.dtype, self.strides, self.blocks)
 
@@ -105,7 +114,7 @@ class View(NamedTuple):
         """Whether a kernel moves it element by element. `lanes` is as in `Frame`."""
         if blocks := self.blocks_of(channel):
             return lanes == 0 or blocks[0][0] < lanes
-        return self.strides[channel] not in (0, self.size)
+        return not (self.broadcasts(channel) or self.is_adjacent(channel))
 
     def bind(self, name: str, frame: Frame, words: Words) -> OperandConf:
         """Describes the view to a kernel, and adds its argument words."""
@@ -122,18 +131,19 @@ class View(NamedTuple):
             0 if axis is None else self.strides[axis] for axis in (row, pixel, channel)
         )
         words[name] = self.at(origin).address
-        if row_stride:
+        per_row, per_pixel = not same(row_stride, 0), not same(pixel_stride, 0)
+        if per_row:
             words[f"{name}_row"] = row_stride
-        if pixel_stride:
+        if per_pixel:
             words[f"{name}_pixel"] = pixel_stride
         if block:
             words[f"{name}_block"] = channel_stride
         return OperandConf(
             name=name,
             type=self.dtype,
-            per_row=row_stride != 0,
-            per_pixel=pixel_stride != 0,
-            per_channel=channel_stride != 0,
+            per_row=per_row,
+            per_pixel=per_pixel,
+            per_channel=not same(channel_stride, 0),
             block=block,
             gathered=gathered,
         )

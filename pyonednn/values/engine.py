@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from typing import Any
 
 from pyonednn.base.cores import usable_cores
@@ -10,6 +11,7 @@ from pyonednn.base.cpu import Cpu
 from pyonednn.base.exporting import public
 from pyonednn.base.isa import Isa, best_isa
 from pyonednn.base.parsing import parse_choice, parse_int
+from pyonednn.base.tuning import Tuning, for_vectors_of
 from pyonednn.values.value import Value
 
 MAX_THREADS = 1024
@@ -69,6 +71,16 @@ class Engine(Value):
         """`isa`, for a planner: dispatch calls none where there is no ISA."""
         assert self.isa is not None
         return self.isa
+
+    @cached_property
+    def tuning(self) -> Tuning:
+        """The CPU's costs, for the instruction set in force."""
+        return for_vectors_of(self.cpu.tuning, self.required_isa)
+
+    @cached_property
+    def _single(self) -> Engine:
+        """This engine with one thread."""
+        return Engine._with(self.cpu, self._invoker, self.max_isa)
 
     def why_not(self, isa: str) -> str | None:
         """Why code for `isa` may not run here, or None if it may."""

@@ -6,10 +6,10 @@ from typing import Any
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.integers import truncating_div
-from pyonednn.base.parsing import is_sequence, parse_int, parse_ints
-from pyonednn.base.sizes import MAX_DIM
+from pyonednn.base.parsing import is_sequence, parse_size, parse_sizes
+from pyonednn.base.sizes import MAX_DIM, Size, maximum, may_exceed, same
 
-PerAxis = int | Sequence[int]
+PerAxis = Size | Sequence[Size]
 Geometry = tuple[PerAxis, PerAxis, PerAxis, PerAxis | None]
 """As a caller gave them: the strides, the dilates and both paddings."""
 
@@ -18,35 +18,50 @@ Geometry = tuple[PerAxis, PerAxis, PerAxis, PerAxis | None]
 class Axis:
     """Tap k of output y reads input `y * stride - pad_left + k * dilation`."""
 
-    input: int
-    output: int
-    kernel: int
+    input: Size
+    output: Size
+    kernel: Size
     stride: int
     dilation: int  # the distance between taps: oneDNN's value plus 1
-    pad_left: int
+    pad_left: Size
+
+    @staticmethod
+    def pointwise(extent: Size) -> "Axis":
+        return Axis(extent, extent, 1, 1, 1, 0)
 
     @property
-    def extent(self) -> int:
+    def is_pointwise(self) -> bool:
+        """Whether each output reads the input of its own index, and no other."""
+        is_still = same(self.kernel, 1) and self.stride == 1 and same(self.pad_left, 0)
+        return is_still and same(self.input, self.output)
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether a window may reach outside the input."""
+        return may_exceed(self.pad_left, 0) or may_exceed(self.pad_right, 0)
+
+    @property
+    def extent(self) -> Size:
         """The inputs from a window's first tap to its last."""
         return (self.kernel - 1) * self.dilation + 1
 
     @property
-    def pad_right(self) -> int:
+    def pad_right(self) -> Size:
         """How far the last window reaches past the input; negative if it stops short."""
         return (self.output - 1) * self.stride + self.extent - self.pad_left - self.input
 
 
-def per_axis(name: str, value: Any, count: int, low: int) -> tuple[int, ...]:
+def per_axis(name: str, value: Any, count: int, low: int) -> tuple[Size, ...]:
     """`count` integers of at least `low`, given as one for all axes or as one for each."""
     if not is_sequence(value):
-        return (parse_int(name, value, low, MAX_DIM),) * count
+        return (parse_size(name, value, low, MAX_DIM),) * count
     if len(value) != count:
         raise invalid(name, value, f"an integer, or one for each of the {count} spatial axes")
-    return parse_ints(name, value, low, MAX_DIM)
+    return parse_sizes(name, value, low, MAX_DIM)
 
 
 def resolve_axes(
-    input_dims: Sequence[int],
+    input_dims: Sequence[Size],
     kernel: PerAxis,
     strides: PerAxis = 1,
     dilates: PerAxis = 0,
@@ -80,7 +95,7 @@ def resolve_axes(
         # oneDNN's division truncates, so a window that overhangs by less than a stride counts.
         output = truncating_div(room, stride) + 1
         problem = None
-        if max(padded, extent) > MAX_DIM:
+        if maximum(padded, extent) > MAX_DIM:
             problem = "is past the limit: both must stay below 2**31"
         elif size == 0 and output != 0:
             problem = f"gives {output} outputs from an empty input, expected 0"
@@ -102,5 +117,5 @@ def geometry_keywords(axes: Sequence[Axis]) -> dict[str, Any]:
         "dilates": tuple(axis.dilation - 1 for axis in axes),
         "padding_l": tuple(axis.pad_left for axis in axes),
         # Padding drops less than a stride. Rounding the output down drops the rest.
-        "padding_r": tuple(max(axis.pad_right, 1 - axis.stride) for axis in axes),
+        "padding_r": tuple(maximum(axis.pad_right, 1 - axis.stride) for axis in axes),
     }

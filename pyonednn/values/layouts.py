@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 from pyonednn.base.errors import invalid
 from pyonednn.base.integers import ceil_div
+from pyonednn.base.sizes import Size, estimate
 
 MAX_RANK = 12
 
 # Per logical dim, (extent, stride in elements) from outermost to innermost.
-Factors = tuple[tuple[tuple[int, int], ...], ...]
+Factors = tuple[tuple[tuple[Size, Size], ...], ...]
 
 LETTERS = "abcdefghijkl"
 _ACTIVATIONS = ("nc", "ncw", "nchw", "ncdhw")
@@ -33,11 +34,11 @@ class Format(NamedTuple):
     order: tuple[int, ...]  # logical dims, outermost first
     blocks: tuple[tuple[int, int], ...] = ()  # inner (logical dim, size), outermost first
 
-    def factors(self, dims: tuple[int, ...]) -> Factors:
+    def factors(self, dims: tuple[Size, ...]) -> Factors:
         """Lays `dims` out densely, each blocked dim rounded up to whole blocks."""
-        factors: list[tuple[tuple[int, int], ...]] = [()] * len(dims)
+        factors: list[tuple[tuple[Size, Size], ...]] = [()] * len(dims)
         outer = list(dims)
-        stride = 1
+        stride: Size = 1
         for axis, size in reversed(self.blocks):
             factors[axis] = ((size, stride), *factors[axis])
             outer[axis] = ceil_div(outer[axis], size)
@@ -102,9 +103,9 @@ def infer_format(dims: tuple[int, ...], strides: tuple[int, ...]) -> Format:
     return Format(tuple(next(by_stride) if known[i] else i for i in range(rank)))
 
 
-def span(factors: Factors) -> int:
+def span(factors: Factors) -> Size:
     """Elements from the first to the last, gaps included."""
-    last = 0
+    last: Size = 0
     for dim in factors:
         for extent, stride in dim:
             if extent == 0:
@@ -113,7 +114,7 @@ def span(factors: Factors) -> int:
     return last + 1
 
 
-def padded_dims(factors: Factors) -> tuple[int, ...]:
+def padded_dims(factors: Factors) -> tuple[Size, ...]:
     return tuple(math.prod(extent for extent, _ in dim) for dim in factors)
 
 
@@ -124,7 +125,8 @@ def may_overlap(factors: Factors) -> bool:
     meeting count as overlapping: telling those apart is a subset-sum problem.
     """
     reach = 0
-    for stride, extent in sorted((s, e) for dim in factors for e, s in dim if e > 1):
+    pairs = [(estimate(stride), estimate(extent)) for dim in factors for extent, stride in dim]
+    for stride, extent in sorted(pair for pair in pairs if pair[1] > 1):
         if stride <= reach:
             return span(factors) > 0
         reach += (extent - 1) * stride

@@ -13,8 +13,8 @@ import numpy as np
 from pyonednn.base import buffers
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.exporting import public
-from pyonednn.base.parsing import is_sequence, parse_ints
-from pyonednn.base.sizes import MAX_DIM
+from pyonednn.base.parsing import is_sequence, parse_sizes
+from pyonednn.base.sizes import MAX_DIM, Size, estimate, is_several
 from pyonednn.values import dlpack, layouts
 from pyonednn.values.data_types import DataType
 from pyonednn.values.layouts import MAX_RANK, Factors, Format
@@ -33,11 +33,11 @@ class PackedLayout(ABC):
 
     @property
     @abstractmethod
-    def size(self) -> int:
+    def size(self) -> Size:
         """Bytes, with padding and anything stored beside the weights."""
 
     @abstractmethod
-    def holds(self, dims: tuple[int, ...], dtype: str) -> bool:
+    def holds(self, dims: tuple[Size, ...], dtype: str) -> bool:
         """Whether it was made for weights of these dims, and keeps every value of this type."""
 
     @abstractmethod
@@ -58,27 +58,29 @@ class MemoryDesc(Value):
     axes do not count. So two equal descs may still differ in `like`, which keeps the axis order
     that each was made with: resolve `like` before using a desc as a cache key.
 
+    In a model's plan, dims and strides may be open sizes.
+
     Limits: 1 to 12 dims, each below 2**31, and fewer than 2**47 bytes.
     """
 
-    dims: tuple[int, ...]
+    dims: tuple[Size, ...]
     dtype: DataType
-    layout: str | tuple[int, ...] | PackedLayout
-    size: int
+    layout: str | tuple[Size, ...] | PackedLayout
+    size: Size
     """Bytes from the first element to the end of the last, padding included; 0 for "any"."""
-    strides: tuple[int, ...] | None
+    strides: tuple[Size, ...] | None
     """In elements. None for a blocked or packed layout, and for "any"."""
     _factors: Factors | None
 
     def __init__(
         self,
-        dims: Sequence[int],
+        dims: Sequence[Size],
         dtype: DTypeLike,
-        layout: str | Sequence[int] | PackedLayout | None = None,
+        layout: str | Sequence[Size] | PackedLayout | None = None,
     ) -> None:
         if not is_sequence(dims) or not 1 <= len(dims) <= MAX_RANK:
             raise invalid("dims", dims, f"a tuple of 1 to {MAX_RANK} integers")
-        dims = parse_ints("dims", dims, 0, MAX_DIM)
+        dims = parse_sizes("dims", dims, 0, MAX_DIM)
         data_type = DataType.of(dtype)
         if layout is None:
             layout = layouts.LETTERS[: len(dims)]
@@ -141,7 +143,7 @@ class MemoryDesc(Value):
         return self._factors
 
     @property
-    def padded_dims(self) -> tuple[int, ...]:
+    def padded_dims(self) -> tuple[Size, ...]:
         """The dims, each blocked one rounded up to whole blocks."""
         return layouts.padded_dims(self.factors)
 
@@ -149,7 +151,9 @@ class MemoryDesc(Value):
     def format(self) -> Format:
         """The axis order and the blocks."""
         if isinstance(self.layout, tuple):
-            return layouts.infer_format(self.dims, self.layout)
+            return layouts.infer_format(
+                *(tuple(map(estimate, n)) for n in (self.dims, self.layout))
+            )
         if isinstance(self.layout, PackedLayout) or self.is_any:
             raise invalid("layout", str(self.layout), "a tag or strides")
         return layouts.parse_tag(self.layout, self.ndim)
@@ -159,7 +163,9 @@ class MemoryDesc(Value):
         """Whether two elements may share an address, which rules the tensor out as an output."""
         return isinstance(self.layout, tuple) and layouts.may_overlap(self.factors)
 
-    def like(self, dims: Sequence[int] | None = None, dtype: DTypeLike | None = None) -> MemoryDesc:
+    def like(
+        self, dims: Sequence[Size] | None = None, dtype: DTypeLike | None = None
+    ) -> MemoryDesc:
         """A dense desc with this one's axis order and blocks. "any" stays "any"."""
         return MemoryDesc(
             self.dims if dims is None else dims,
@@ -192,14 +198,14 @@ class MemoryDesc(Value):
 
 @functools.lru_cache(maxsize=256)
 def _lay_out(
-    dims: tuple[int, ...], dtype: DataType, layout: str | tuple[int, ...] | PackedLayout
-) -> tuple[Hashable, int, tuple[int, ...] | None, Factors | None]:
+    dims: tuple[Size, ...], dtype: DataType, layout: str | tuple[Size, ...] | PackedLayout
+) -> tuple[Hashable, Size, tuple[Size, ...] | None, Factors | None]:
     """What a layout means for equality, and its size, strides and factors."""
     factors: Factors | None = None
-    strides: tuple[int, ...] | None = None
+    strides: tuple[Size, ...] | None = None
     blocks: tuple[tuple[int, int], ...] = ()
     meaning: Hashable = layout
-    size = 0
+    size: Size = 0
     if isinstance(layout, PackedLayout):
         if not layout.holds(dims, dtype):
             got = (dims, dtype)
@@ -215,19 +221,19 @@ def _lay_out(
         strides = None if blocks else tuple([dim[0][1] for dim in factors])
     if factors is not None:
         size = layouts.span(factors) * dtype.size
-        meaning = blocks, tuple([s if size and e > 1 else 0 for (e, s), *_ in factors])
+        meaning = blocks, tuple([s if size and is_several(e) else 0 for (e, s), *_ in factors])
     # Broadcast and empty tensors take few bytes, but their indices must stay in range too.
-    if max(size, math.prod(filter(None, dims)) * dtype.size) > MAX_BYTES:
+    if size > MAX_BYTES or math.prod(filter(None, dims)) * dtype.size > MAX_BYTES:
         raise invalid("dims", dims, f"fewer than 2**47 bytes of {dtype} in layout {layout}")
     return meaning, size, strides, factors
 
 
-def _parse_strides(strides: Any, rank: int) -> tuple[int, ...]:
+def _parse_strides(strides: Any, rank: int) -> tuple[Size, ...]:
     if not is_sequence(strides) or len(strides) != rank:
         raise invalid("layout", strides, f"'any', a tag such as nhwc, or {rank} strides")
     if any(isinstance(stride, (int, np.integer)) and stride < 0 for stride in strides):
         raise invalid("strides", strides, f"none that is negative; {_COPY_ADVICE}")
-    return parse_ints("strides", strides, 0, MAX_BYTES)
+    return parse_sizes("strides", strides, 0, MAX_BYTES)
 
 
 @public
@@ -247,6 +253,10 @@ class Memory:
     @property
     def desc(self) -> MemoryDesc:
         return self._desc
+
+    def _narrow(self, desc: MemoryDesc) -> None:
+        """Describes the same bytes anew, with a desc that takes no more of them."""
+        self._desc, self._buffer = desc, self._buffer[: desc.size]
 
     def numpy(self) -> NDArray[Any]:
         """The logical array: a view of a plain or strided layout, else a read-only copy."""

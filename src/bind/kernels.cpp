@@ -23,15 +23,15 @@ void bind_kernels(nanobind::module_& module) {
   bind_conf<StoreConf>(module, "StoreConf");
   bind_conf<EpilogueConf>(module, "EpilogueConf");
   bind_conf<TilingConf>(module, "TilingConf");
-  bind_conf<StaggeredRun>(module, "StaggeredRun")
-      .def_prop_ro("capacity", &StaggeredRun::capacity)
-      .def_prop_ro("added_offset", &StaggeredRun::added_offset)
-      .def_prop_ro("list_offset", &StaggeredRun::list_offset)
-      .def_prop_ro("nbytes", &StaggeredRun::bytes);
+  bind_conf<StaggeredSegment>(module, "StaggeredSegment")
+      .def_prop_ro("capacity", &StaggeredSegment::capacity)
+      .def_prop_ro("added_offset", &StaggeredSegment::added_offset)
+      .def_prop_ro("list_offset", &StaggeredSegment::list_offset)
+      .def_prop_ro("nbytes", &StaggeredSegment::bytes);
   module.attr("EPILOGUE_REGISTERS") = epilogue_registers;
   module.attr("GEMM_UNROLL") = gemm_unroll;
   module.attr("STAGGERED_PANELS") = staggered_panels;
-  module.attr("MOST_STAGGERED_STEPS") = StaggeredRun::most_steps;
+  module.attr("MOST_STAGGERED_TERMS") = StaggeredSegment::most_terms;
 
   bind_kernel<AmxGemmConf>(module, "AmxGemmConf");
   bind_kernel<DepthwiseConf>(module, "DepthwiseConf");

@@ -25,7 +25,7 @@ struct State {
 class AmxGemmGenerator {
  public:
   explicit AmxGemmGenerator(const AmxGemmConf& conf) : conf_(conf), e_(conf.isa, conf.words()) {
-    require(conf.tile_steps > 0 && conf.steps % conf.tile_steps == 0, "steps fill whole tiles");
+    require(conf.tile_terms > 0 && conf.terms % conf.tile_terms == 0, "terms fill whole tiles");
   }
 
   Code generate() {
@@ -34,8 +34,8 @@ class AmxGemmGenerator {
       e_.mov(current(offsetof(Strip, pixels)), 0);
       e_.mov(field(offsetof(State, grid)), -1);
       e_.subroutine(finish_slice_, [&] { finish_slice(); });
-      const std::vector row_runs = conf_.pairs_rows ? std::vector{2, 1} : std::vector{1};
-      for_each_block(e_, conf_.tiling, row_runs,
+      const std::vector row_pieces = conf_.pairs_rows ? std::vector{2, 1} : std::vector{1};
+      for_each_block(e_, conf_.tiling, row_pieces,
                      [&](const Position& position, int rows, int pixels, int channels) {
                        block(position, rows, pixels, channels);
                      });
@@ -52,7 +52,7 @@ class AmxGemmGenerator {
 
   void block(const Position& position, int rows, int pixels, int channels) {
     const int first = conf_.pairs_rows || pixels <= tile_rows ? pixels : (pixels + 1) / 2;
-    const TileGrid grid{{first, rows * pixels - first}, e_.vectors_for(channels), conf_.tile_steps};
+    const TileGrid grid{{first, rows * pixels - first}, e_.vectors_for(channels), conf_.tile_terms};
     configure(grid);
     accumulate(position, grid);
     finish_rest();
@@ -77,7 +77,7 @@ class AmxGemmGenerator {
     advance(e_, b, position.channel, conf_.b_vector / e_.lanes());
     zero_sums(e_, grid);
     for_each_tap(e_, conf_.tap_levels, {{"a", a}, {"b", b}}, [&] {
-      e_.repeat(conf_.steps / conf_.tile_steps, [&] {
+      e_.repeat(conf_.terms / conf_.tile_terms, [&] {
         const auto second = e_.gpr();
         conf_.pairs_rows ? e_.mov(second, e_.argument("a_row"))
                          : e_.mov(second, static_cast<int64_t>(grid.pixels[0]) * conf_.a_pixel);
@@ -86,8 +86,8 @@ class AmxGemmGenerator {
             e_, grid, conf_.a_type, conf_.a_pixel,
             [&](int strip) { return Location(strip == 0 ? a : second); },
             [&](int vector) { return b + vector * conf_.b_vector; });
-        e_.add(a, 4 * conf_.tile_steps);
-        e_.add(b, tile_row_bytes * conf_.tile_steps);
+        e_.add(a, 4 * conf_.tile_terms);
+        e_.add(b, tile_row_bytes * conf_.tile_terms);
         Xbyak::Label idle;
         e_.cmp(current(offsetof(Strip, pixels)), 0);
         e_.je(idle);
@@ -129,7 +129,7 @@ class AmxGemmGenerator {
   // Finishes one slice of the current strip, or as much of one as a power of two covers.
   void finish_slice() {
     Xbyak::Label finished;
-    for (const int channels : conf_.tiling.channel_runs) {
+    for (const int channels : conf_.tiling.channel_pieces) {
       Xbyak::Label other_channels;
       e_.cmp(field(offsetof(State, channels)), channels);
       e_.jne(other_channels);

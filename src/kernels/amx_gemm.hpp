@@ -18,15 +18,15 @@ struct AmxGemmConf {
   IsaFeatures isa = 0;
   DataType a_type = DataType::u8;  // u8, s8 or bf16
   TilingConf tiling;
-  bool pairs_rows = false;  // the strips are in two rows, not the halves of a run of pixels
+  bool pairs_rows = false;  // the strips are in two rows, not the halves of a piece of pixels
   int tap_levels = 0;
-  int steps = 0;       // in each tap
-  int tile_steps = 0;  // in each multiplication; divides `steps`
+  int terms = 0;       // in each tap
+  int tile_terms = 0;  // in each multiplication; divides `terms`
   int slice = 0;       // pixels to finish after each multiplication
   int a_pixel = 0;
   int b_vector = 0;
   EpilogueConf epilogue;
-  PYONEDNN_FIELDS(isa, a_type, tiling, pairs_rows, tap_levels, steps, tile_steps, slice, a_pixel,
+  PYONEDNN_FIELDS(isa, a_type, tiling, pairs_rows, tap_levels, terms, tile_terms, slice, a_pixel,
                   b_vector, epilogue);
 
   Words words() const;

@@ -11,7 +11,7 @@ constexpr int longest_unrolled_tap = 12;
 class GemmGenerator {
  public:
   explicit GemmGenerator(const GemmConf& conf) : conf_(conf), e_(conf.isa, conf.words()) {
-    require(conf.steps > 0, "a tap has at least one step");
+    require(conf.terms > 0 || conf.dot != Dot::safe_u8s8, "a staggered tap has a known length");
     require(conf.b_vector % e_.lanes() == 0, "B's vectors are a whole number of lanes apart");
   }
 
@@ -34,7 +34,7 @@ class GemmGenerator {
     advance(e_, b, tile.position.channel, conf_.b_vector / e_.lanes());
     if (ahead_) aim_prefetch(tile.position, b);
     // Where a product takes an addition of its own, the first of a single tap needs none.
-    from_zero_ = conf_.tap_levels == 0 && e_.dot_temporaries(conf_.dot) > 0;
+    from_zero_ = conf_.tap_levels == 0 && conf_.terms > 0 && e_.dot_temporaries(conf_.dot) > 0;
     if (!from_zero_) {
       for (const Vec& sum : tile.values) e_.zero(sum);
     }
@@ -45,7 +45,7 @@ class GemmGenerator {
     e_.free_vecs() > needed ? e_.holding_dot_constant(conf_.dot, all_taps) : all_taps();
   }
 
-  // The first tile of each run of channels points at the next run's B.
+  // The first tile of each piece of channels points at the next piece's B.
   void aim_prefetch(const Position& position, const Gpr& b) {
     const auto next = e_.load_argument("prefetch");
     const auto progress = e_.gpr();
@@ -57,60 +57,66 @@ class GemmGenerator {
 
   void tap(const Tile& tile, const Gpr& a, const Gpr& b) {
     if (conf_.dot == Dot::safe_u8s8) return staggered_tap(tile, a, b);
-    all_steps(a, conf_.a_step, b,
-              [&](int i) { step(tile, a + i * conf_.a_step, b + i * conf_.b_step); });
+    all_terms(a, conf_.a_term, b,
+              [&](int i) { term(tile, a + i * conf_.a_term, b + i * conf_.b_term); });
   }
 
-  // Each step has its offset in A in a list, and the weights may have added some steps.
+  // Each term has its offset in A in a list, and the weights may have added some terms.
   void staggered_tap(const Tile& tile, const Gpr& a, const Gpr& b) {
     require(tile.vectors <= staggered_panels, "a tile's panels share their offsets");
-    const StaggeredRun layout{conf_.steps, conf_.b_step};
-    constexpr int entry = sizeof(StaggeredRun::Offset);
+    const StaggeredSegment layout{conf_.terms, conf_.b_term};
+    constexpr int entry = sizeof(StaggeredSegment::Offset);
     const auto list = e_.gpr();
     const auto added = e_.gpr();
     e_.lea(list, e_.ptr[b + layout.list_offset()]);
     e_.mov(added.cvt32(), e_.dword[b + layout.added_offset()]);
-    const auto listed_step = [&](int i) {
+    const auto listed_term = [&](int i) {
       const auto offset = e_.gpr();
       e_.movzx(offset.cvt32(), e_.word[list + i * entry]);
-      step(tile, a + offset, b + i * conf_.b_step);
+      term(tile, a + offset, b + i * conf_.b_term);
     };
-    const int next = all_steps(list, entry, b, listed_step);
+    const int next = all_terms(list, entry, b, listed_term);
     e_.repeat(added, [&] {
-      listed_step(next);
+      listed_term(next);
       e_.add(list, entry);
-      e_.add(b, conf_.b_step);
+      e_.add(b, conf_.b_term);
     });
   }
 
-  // `emit(i)` makes the step that lies i beyond `b` and `cursor`, both of which the loop moves.
-  // Returns the i of a step that would follow the last.
-  int all_steps(const Gpr& cursor, int cursor_step, const Gpr& b,
+  // `emit(i)` makes the term that lies i beyond `b` and `cursor`, both of which the loop moves.
+  // Returns the i of a term that would follow the last.
+  int all_terms(const Gpr& cursor, int cursor_term, const Gpr& b,
                 const std::function<void(int)>& emit) {
-    const auto steps = [&](int first, int count) {
+    const auto terms = [&](int first, int count) {
       for (int i = 0; i < count; ++i) {
         if (ahead_ && i % gemm_unroll == 0) {
           e_.prefetcht1(e_.ptr[*ahead_]);
-          e_.add(*ahead_, e_.argument("prefetch_step"));
+          e_.add(*ahead_, e_.argument("prefetch_stride"));
         }
         emit(first + i);
       }
     };
-    // The odd steps come first, so that the very first is outside the loop.
+    const auto turn = [&](int first, int count) {
+      terms(first, count);
+      e_.add(cursor, count * cursor_term);
+      e_.add(b, count * conf_.b_term);
+    };
+    if (conf_.terms == 0) {
+      e_.repeat(e_.argument("odd_terms"), [&] { turn(0, 1); });
+      e_.repeat(e_.argument("term_groups"), [&] { turn(0, gemm_unroll); });
+      return 0;
+    }
+    // The odd terms come first, so that the very first is outside the loop.
     const int peeled = from_zero_ ? 1 : 0;
     const int looped =
-        conf_.steps > longest_unrolled_tap ? (conf_.steps - peeled) / gemm_unroll : 0;
-    const int odd = conf_.steps - looped * gemm_unroll;
-    steps(0, odd);
-    e_.repeat(looped, [&] {
-      steps(odd, gemm_unroll);
-      e_.add(cursor, gemm_unroll * cursor_step);
-      e_.add(b, gemm_unroll * conf_.b_step);
-    });
+        conf_.terms > longest_unrolled_tap ? (conf_.terms - peeled) / gemm_unroll : 0;
+    const int odd = conf_.terms - looped * gemm_unroll;
+    terms(0, odd);
+    e_.repeat(looped, [&] { turn(odd, gemm_unroll); });
     return odd;
   }
 
-  void step(const Tile& tile, const Location& a, const Location& b) {
+  void term(const Tile& tile, const Location& a, const Location& b) {
     const auto lane = e_.vec();
     const int spare = e_.free_vecs() - e_.dot_temporaries(conf_.dot);
     const auto held = e_.vecs(std::min(tile.vectors, spare));
@@ -138,13 +144,14 @@ class GemmGenerator {
   const GemmConf& conf_;
   Emitter e_;
   std::optional<Scoped<Gpr>> ahead_;
-  bool from_zero_ = false;  // whether the next step to be emitted starts the sums
+  bool from_zero_ = false;  // whether the next term to be emitted starts the sums
 };
 
 }  // namespace
 
 Words GemmConf::words() const {
-  Words words{"a", "a_row", "b", "prefetch", "prefetch_step"};
+  Words words{"a", "a_row", "b", "prefetch", "prefetch_stride"};
+  if (terms == 0) words.insert(words.end(), {"term_groups", "odd_terms"});
   TilingConf::add_words(words);
   add_tap_words(words, tap_levels, {"a", "b"});
   epilogue.add_words(words);

@@ -11,7 +11,7 @@ class PadGenerator {
       : conf_(conf),
         e_(conf.isa, conf.words()),
         per_vector_(e_.vector_bytes() / conf.element_size),
-        band_(e_.load_argument("band")),
+        band_(e_.gpr()),
         row_(e_.gpr()),
         column_(e_.gpr()),
         channel_(e_.gpr()),
@@ -52,6 +52,9 @@ class PadGenerator {
 
   void rows_until(const char* end, const std::function<void()>& body) {
     e_.sweep(row_, e_.argument(end), one_by_one, [&](int) {
+      e_.mov(band_, e_.argument("band_row"));
+      e_.imul(band_, row_);
+      e_.add(band_, e_.argument("band"));
       e_.xor_(column_, column_);
       body();
     });
@@ -60,7 +63,7 @@ class PadGenerator {
   void pixels_until(const char* end, const std::function<void(int channels)>& body) {
     e_.sweep(column_, e_.argument(end), one_by_one, [&](int) {
       e_.xor_(channel_, channel_);
-      e_.sweep(channel_, e_.argument("channels"), conf_.channel_runs, body);
+      e_.sweep(channel_, e_.argument("channels"), conf_.channel_pieces, body);
       e_.add(band_, conf_.band_pixel);
     });
   }
@@ -102,12 +105,12 @@ class PadGenerator {
   }
 
   void copy_pixels() {
-    // Where a pixel has room for one run only, several pixels share the work of addressing.
-    const int run = conf_.channel_runs.front();
-    if (conf_.channel_runs.size() == 1 && conf_.band_pixel < 2 * run * conf_.element_size) {
+    // Where a pixel has room for one piece only, several pixels share the work of addressing.
+    const int piece = conf_.channel_pieces.front();
+    if (conf_.channel_pieces.size() == 1 && conf_.band_pixel < 2 * piece * conf_.element_size) {
       e_.xor_(channel_, channel_);
       e_.sweep(column_, e_.argument("right"), std::array{4}, [&](int pixels) {
-        copy(run, pixels);
+        copy(piece, pixels);
         e_.add(band_, pixels * conf_.band_pixel);
       });
     }
@@ -118,11 +121,11 @@ class PadGenerator {
     const auto length = e_.load_argument("right");
     e_.sub(length, column_);
     e_.imul(length, e_.argument("channels"));
-    std::vector<int> runs;
-    for (int run = 4 * per_vector_; run > 0; run /= 4) runs.push_back(run);
-    if (runs.back() != 1) runs.push_back(1);
+    std::vector<int> pieces;
+    for (int piece = 4 * per_vector_; piece > 0; piece /= 4) pieces.push_back(piece);
+    if (pieces.back() != 1) pieces.push_back(1);
     e_.xor_(channel_, channel_);
-    e_.sweep(channel_, length, runs, [&](int elements) { copy(elements); });
+    e_.sweep(channel_, length, pieces, [&](int elements) { copy(elements); });
     e_.lea(band_, e_.ptr[band_ + length * conf_.element_size]);
     e_.mov(column_, e_.argument("right"));
   }
@@ -141,7 +144,7 @@ class PadGenerator {
 }  // namespace
 
 Words PadConf::words() const {
-  Words words{"band", "rows", "columns", "channels", "top", "bottom", "left", "right"};
+  Words words{"band", "band_row", "rows", "columns", "channels", "top", "bottom", "left", "right"};
   src.add_words(words);
   if (zero_point) zero_point->add_words(words);
   if (offset) offset->add_words(words);

@@ -13,19 +13,20 @@
 
 namespace pyonednn {
 
-// Words: `band`, `rows`, `columns`, `channels`, `top`, `bottom`, `left`, `right`, and the
-// operands'. Absent operands are zero; the others have the band's element size.
+// Words: `band`, `band_row`, `rows`, `columns`, `channels`, `top`, `bottom`, `left`, `right`, and
+// the operands'. Absent operands are zero; the others have the band's element size.
 struct PadConf {
   IsaFeatures isa = 0;
   OperandConf src;
   std::optional<OperandConf> zero_point;
   std::optional<OperandConf> offset;
   int element_size = 0;
-  int band_pixel = 0;             // in bytes; rows follow each other without a gap
-  std::vector<int> channel_runs;  // as in TilingConf
-  // Pixels touch, in src as in the band, and no operand is per channel: a row is copied as one run.
+  int band_pixel = 0;               // in bytes, like `band_row`
+  std::vector<int> channel_pieces;  // as in TilingConf
+  // Pixels touch, in src as in the band, and no operand is per channel: a row is copied as one
+  // piece.
   bool dense = false;
-  PYONEDNN_FIELDS(isa, src, zero_point, offset, element_size, band_pixel, channel_runs, dense);
+  PYONEDNN_FIELDS(isa, src, zero_point, offset, element_size, band_pixel, channel_pieces, dense);
 
   Words words() const;
   Code generate() const;

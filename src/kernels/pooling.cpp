@@ -108,7 +108,7 @@ class MeanGenerator {
 
   Code generate() {
     const int vectors =
-        conf_.tiling.pixel_runs.at(0) * e_.vectors_for(conf_.tiling.channel_runs.at(0));
+        conf_.tiling.pixel_pieces.at(0) * e_.vectors_for(conf_.tiling.channel_pieces.at(0));
     if (is_integer(conf_.src.type)) {
       e_.with_stack(WideTotals::bytes_for(e_, vectors), [&](const Gpr& buffer) {
         WideTotals totals(e_, buffer, vectors);

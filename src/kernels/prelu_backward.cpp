@@ -15,7 +15,7 @@ void clear_lanes_from(Emitter& e, const Vec& v, int first) {
   e.and_bits(v, v, e.constant(std::as_bytes(std::span(kept))));
 }
 
-using Body = std::function<void(int run)>;
+using Body = std::function<void(int piece)>;
 
 class Generator {
  public:
@@ -53,15 +53,15 @@ class Generator {
   }
 
  private:
-  void sweep(const Gpr& index, const char* end, std::span<const int> runs, const Body& body) {
+  void sweep(const Gpr& index, const char* end, std::span<const int> pieces, const Body& body) {
     e_.xor_(index.cvt32(), index.cvt32());
-    e_.sweep(index, e_.argument(end), runs, body);
+    e_.sweep(index, e_.argument(end), pieces, body);
   }
   void over_pixels(const Body& body) {
-    sweep(position_.pixel, "pixels", conf_.tiling.pixel_runs, body);
+    sweep(position_.pixel, "pixels", conf_.tiling.pixel_pieces, body);
   }
   void over_channels(const Body& body) {
-    sweep(position_.channel, "channels", conf_.tiling.channel_runs, body);
+    sweep(position_.channel, "channels", conf_.tiling.channel_pieces, body);
   }
 
   // Lends the body a tile to add terms to, and then finishes it.

@@ -9,62 +9,62 @@ constexpr uint32_t first_pair = 0x0000ffff;
 constexpr uint32_t both_pairs = 0xffffffff;
 constexpr uint32_t odd_bytes = 0xff00ff00;
 
-// A run's weights first move to the back of its room. Each step takes what it safely can from
-// there, and leaves zeros. The steps fill the room from the front, and never catch up.
+// A segment's weights first move to the back of its room. Each term takes what it safely can from
+// there, and leaves zeros. The terms fill the room from the front, and never catch up.
 class StaggerGenerator {
  public:
   explicit StaggerGenerator(const StaggerConf& conf)
       : conf_(conf),
         layout_(conf.layout),
         e_(conf.isa, StaggerConf::words()),
-        back_((layout_.capacity() - layout_.steps) * layout_.step_bytes),
-        run_(e_.load_argument("weights")),
+        back_((layout_.capacity() - layout_.terms) * layout_.term_bytes),
+        segment_(e_.load_argument("weights")),
         start_(e_.gpr()),
         front_(e_.gpr()),
         source_(e_.gpr()),
         down_(e_.vec()),
         up_(e_.vec()) {
-    require(layout_.step_bytes % e_.vector_bytes() == 0, "a step is whole vectors");
-    require(layout_.steps <= StaggeredRun::most_steps, "every offset fits the list");
+    require(layout_.term_bytes % e_.vector_bytes() == 0, "a term is whole vectors");
+    require(layout_.terms <= StaggeredSegment::most_terms, "every offset fits the list");
     for (int panel = 0; panel < conf.panels; ++panel) {
-      for (int offset = 0; offset < layout_.step_bytes; offset += e_.vector_bytes()) {
+      for (int offset = 0; offset < layout_.term_bytes; offset += e_.vector_bytes()) {
         parts_.push_back({panel * conf.panel_bytes + offset, e_.vec()});
       }
     }
   }
 
   Code generate() {
-    e_.repeat(e_.argument("runs"), [&] {
+    e_.repeat(e_.argument("segments"), [&] {
       move_to_back();
       stagger();
-      e_.add(run_, layout_.bytes());
+      e_.add(segment_, layout_.bytes());
     });
     return e_.finish();
   }
 
  private:
-  // One register's share of a step.
+  // One register's share of a term.
   struct Part {
     int offset;
     Scoped<Vec> weights;
   };
 
   void move_to_back() {
-    e_.mov(front_, run_);
-    e_.repeat(layout_.steps, [&] {
+    e_.mov(front_, segment_);
+    e_.repeat(layout_.terms, [&] {
       for (const auto& [offset, weights] : parts_) {
         e_.move(weights, e_.ptr[front_ + offset]);
         e_.store(front_ + (back_ + offset), weights);
       }
-      e_.add(front_, layout_.step_bytes);
+      e_.add(front_, layout_.term_bytes);
     });
   }
 
   void stagger() {
-    const int channels = 4 * layout_.steps;
+    const int channels = 4 * layout_.terms;
     const auto count = e_.gpr();
     const auto unfinished = e_.gpr();  // the first channel that has weights left
-    e_.mov(front_, run_);
+    e_.mov(front_, segment_);
     e_.xor_(count, count);
     e_.xor_(unfinished, unfinished);
     Xbyak::Label again;
@@ -72,19 +72,19 @@ class StaggerGenerator {
     e_.mov(start_, channels - 4);
     e_.cmp(unfinished, start_);
     e_.cmovl(start_, unfinished);
-    load_step();
-    write_to_each_panel(run_ + count * sizeof(StaggeredRun::Offset) + layout_.list_offset(),
+    load_term();
+    write_to_each_panel(segment_ + count * sizeof(StaggeredSegment::Offset) + layout_.list_offset(),
                         start_.cvt16());
-    take_step(unfinished);
+    take_term(unfinished);
     e_.inc(count);
     e_.cmp(unfinished, channels);
     e_.jl(again);
-    e_.sub(count, layout_.steps);
-    write_to_each_panel(run_ + layout_.added_offset(), count.cvt32());
+    e_.sub(count, layout_.terms);
+    write_to_each_panel(segment_ + layout_.added_offset(), count.cvt32());
   }
 
   // The four channels from `start_` on, or from one earlier if that parts an unsafe first pair.
-  void load_step() {
+  void load_term() {
     const auto unsafe = e_.vec();
     Xbyak::Label earlier;
     Xbyak::Label done;
@@ -95,7 +95,7 @@ class StaggerGenerator {
     for (const auto& [offset, weights] : parts_) {
       const auto next = e_.vec();
       e_.move(weights, e_.ptr[source_ + offset]);
-      e_.move(next, e_.ptr[source_ + (offset + layout_.step_bytes)]);
+      e_.move(next, e_.ptr[source_ + (offset + layout_.term_bytes)]);
       e_.shift_right(weights, weights, down_);
       e_.shift_left(next, next, up_);
       e_.or_bits(weights, weights, next);
@@ -109,13 +109,13 @@ class StaggerGenerator {
     e_.L(done);
   }
 
-  // A step straddles two of the vectors at the back: the top of one, and the bottom of the next.
+  // A term straddles two of the vectors at the back: the top of one, and the bottom of the next.
   void locate_start() {
     const auto bits = e_.gpr();
     e_.mov(source_, start_);
     e_.shr(source_, 2);
-    e_.imul(source_, source_, layout_.step_bytes);
-    e_.lea(source_, e_.ptr[run_ + source_ + back_]);
+    e_.imul(source_, source_, layout_.term_bytes);
+    e_.lea(source_, e_.ptr[segment_ + source_ + back_]);
     e_.imul(bits, start_, 8);
     e_.and_(bits, 31);
     e_.shift_count(down_, bits);
@@ -124,8 +124,8 @@ class StaggerGenerator {
     e_.shift_count(up_, bits);
   }
 
-  // Lanes whose pair is unsafe leave its odd weight for the next step.
-  void take_step(const Gpr& unfinished) {
+  // Lanes whose pair is unsafe leave its odd weight for the next term.
+  void take_term(const Gpr& unfinished) {
     const auto all_left = e_.vec();
     e_.zero(all_left);
     for (const auto& [offset, weights] : parts_) {
@@ -138,10 +138,10 @@ class StaggerGenerator {
       e_.shift_left(left, weights, down_);
       erase(source_ + offset, left);
       e_.shift_right(left, weights, up_);
-      erase(source_ + (offset + layout_.step_bytes), left);
+      erase(source_ + (offset + layout_.term_bytes), left);
       e_.store(front_ + offset, weights);
     }
-    e_.add(front_, layout_.step_bytes);
+    e_.add(front_, layout_.term_bytes);
 
     Xbyak::Label found;
     e_.lea(unfinished, e_.ptr[start_ + 1]);
@@ -166,11 +166,11 @@ class StaggerGenerator {
   }
 
   const StaggerConf& conf_;
-  const StaggeredRun& layout_;
+  const StaggeredSegment& layout_;
   Emitter e_;
   int back_;
-  Scoped<Gpr> run_;
-  Scoped<Gpr> start_;  // the step's first channel
+  Scoped<Gpr> segment_;
+  Scoped<Gpr> start_;  // the term's first channel
   Scoped<Gpr> front_;
   Scoped<Gpr> source_;
   Scoped<Vec> down_;

@@ -1,14 +1,14 @@
 // Makes s8 weights safe for a dot product of bytes without VNNI.
 //
 // pmaddubsw adds two neighbouring products in s16, and saturates. No u8 source can take it there
-// while the two weights sum to at most 128 in magnitude, and few trained ones sum to more. A step
-// may read its four bytes of A at any offset, so such a pair is parted by letting two steps overlap
-// by one channel, which costs a quarter of a step. If (e, f) is the pair:
+// while the two weights sum to at most 128 in magnitude, and few trained ones sum to more. A term
+// may read its four bytes of A at any offset, so such a pair is parted by letting two terms overlap
+// by one channel, which costs a quarter of a term. If (e, f) is the pair:
 //
 //   channels   a b c d e f g h i j k
-//   step 0    (a b|c d)
-//   step 1          (0 e|f g)
-//   step 2                  (h i|j k)
+//   term 0    (a b|c d)
+//   term 1          (0 e|f g)
+//   term 2                  (h i|j k)
 #pragma once
 
 #include <limits>
@@ -18,24 +18,24 @@
 
 namespace pyonednn {
 
-// The room for a run that had `steps` vectors of weights:
+// The room for a segment that had `terms` vectors of weights:
 //
-//   [capacity vectors] [int32 steps added] [uint16 offset in A of each step] [up to a whole vector]
-struct StaggeredRun {
+//   [capacity vectors] [int32 terms added] [uint16 offset in A of each term] [up to a whole vector]
+struct StaggeredSegment {
   using Offset = uint16_t;
-  static constexpr int most_steps = (std::numeric_limits<Offset>::max() + 1) / 4;
+  static constexpr int most_terms = (std::numeric_limits<Offset>::max() + 1) / 4;
 
-  int steps = 0;
-  int step_bytes = 0;
-  PYONEDNN_FIELDS(steps, step_bytes);
+  int terms = 0;
+  int term_bytes = 0;
+  PYONEDNN_FIELDS(terms, term_bytes);
 
-  // On average, every step but one finishes two channels or more.
-  int capacity() const { return 2 * steps + 1; }
-  int added_offset() const { return capacity() * step_bytes; }
+  // On average, every term but one finishes two channels or more.
+  int capacity() const { return 2 * terms + 1; }
+  int added_offset() const { return capacity() * term_bytes; }
   int list_offset() const { return added_offset() + 4; }
   int bytes() const {
     const int end = list_offset() + capacity() * static_cast<int>(sizeof(Offset));
-    return (end + step_bytes - 1) / step_bytes * step_bytes;
+    return (end + term_bytes - 1) / term_bytes * term_bytes;
   }
 };
 
@@ -43,15 +43,15 @@ struct StaggeredRun {
 // more unsafe pairs, and fewer would load A too often.
 constexpr int staggered_panels = 2;
 
-// Staggers `runs` runs in place, from `weights` on. Those are the words.
+// Staggers `segments` segments in place, from `weights` on. Those are the words.
 struct StaggerConf {
-  IsaFeatures isa = 0;  // its vectors are no wider than a step
-  StaggeredRun layout;
-  int panels = 0;  // whose runs get the same offsets
+  IsaFeatures isa = 0;  // its vectors are no wider than a term
+  StaggeredSegment layout;
+  int panels = 0;  // whose segments get the same offsets
   int panel_bytes = 0;
   PYONEDNN_FIELDS(isa, layout, panels, panel_bytes);
 
-  static Words words() { return {"weights", "runs"}; }
+  static Words words() { return {"weights", "segments"}; }
   Code generate() const;
 };
 

@@ -22,23 +22,23 @@ void tap_level(Emitter& e, int level, int levels, const std::vector<TapPointer>&
 
 }  // namespace
 
-void for_each_block(Emitter& e, const TilingConf& conf, std::span<const int> row_runs,
+void for_each_block(Emitter& e, const TilingConf& conf, std::span<const int> row_pieces,
                     const BlockVisitor& visit) {
   const auto row = e.gpr();
   const auto pixel = e.gpr();
   const auto channel = e.gpr();
   const Position position{row, pixel, channel};
-  const auto sweep = [&](const Gpr& index, const char* end, std::span<const int> runs,
+  const auto sweep = [&](const Gpr& index, const char* end, std::span<const int> pieces,
                          const std::function<void(int)>& body) {
     e.xor_(index.cvt32(), index.cvt32());
-    e.sweep(index, e.argument(end), runs, body);
+    e.sweep(index, e.argument(end), pieces, body);
   };
   const auto over_channels = [&](const std::function<void(int)>& body) {
-    sweep(channel, "channels", conf.channel_runs, body);
+    sweep(channel, "channels", conf.channel_pieces, body);
   };
   const auto over_pixels = [&](const std::function<void(int, int)>& body) {
-    sweep(row, "rows", row_runs, [&](int rows) {
-      sweep(pixel, "pixels", conf.pixel_runs, [&](int pixels) { body(rows, pixels); });
+    sweep(row, "rows", row_pieces, [&](int rows) {
+      sweep(pixel, "pixels", conf.pixel_pieces, [&](int pixels) { body(rows, pixels); });
     });
   };
   if (conf.channels_innermost) {

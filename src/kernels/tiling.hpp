@@ -8,10 +8,10 @@ namespace pyonednn {
 // Covers `rows` x `pixels` x `channels` (argument words) with tiles. Each list gives sizes, longest
 // first, and each size is used for as long as it fits, so the caller's counts must come out even.
 struct TilingConf {
-  std::vector<int> pixel_runs;
-  std::vector<int> channel_runs;
+  std::vector<int> pixel_pieces;
+  std::vector<int> channel_pieces;
   bool channels_innermost = false;  // else outermost
-  PYONEDNN_FIELDS(pixel_runs, channel_runs, channels_innermost);
+  PYONEDNN_FIELDS(pixel_pieces, channel_pieces, channels_innermost);
 
   static void add_words(Words& words) { words.insert(words.end(), {"rows", "pixels", "channels"}); }
 };
@@ -21,7 +21,7 @@ void for_each_tile(Emitter& e, const TilingConf& conf, const TileVisitor& visit)
 
 // The same for a kernel that takes several rows at once.
 using BlockVisitor = std::function<void(const Position& at, int rows, int pixels, int channels)>;
-void for_each_block(Emitter& e, const TilingConf& conf, std::span<const int> row_runs,
+void for_each_block(Emitter& e, const TilingConf& conf, std::span<const int> row_pieces,
                     const BlockVisitor& visit);
 
 // Level i, counted from the outermost, runs `taps<i>` times and moves each pointer by the word

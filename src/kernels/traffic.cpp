@@ -43,7 +43,7 @@ void Traffic::store(const StoreConf& conf, Tile& tile) const {
   if (access_ == Access::strided) return store_tile(e_, conf, tile);
 
   const bool whole_vectors = tile.channels % tile.lanes == 0;
-  require(whole_vectors || tile.pixels == 1, "a dense tile is one run of elements");
+  require(whole_vectors || tile.pixels == 1, "a dense tile is one piece of elements");
   tile.position = of(tile);
   tile.channels *= tile.pixels;
   tile.vectors *= tile.pixels;

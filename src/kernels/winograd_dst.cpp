@@ -8,7 +8,7 @@
 namespace pyonednn {
 namespace {
 
-// The stack holds the transform's buffer, one tile's results for a run of channels, and that
+// The stack holds the transform's buffer, one tile's results for a piece of channels, and that
 // tile's range of pixels, for which the epilogue leaves no registers.
 class WinogradDstGenerator {
  public:
@@ -17,7 +17,7 @@ class WinogradDstGenerator {
         e_(conf.isa, conf.words()),
         transform_(e_, conf.matrix, DataType::s32),
         side_(transform_.outputs()),
-        pixel_bytes_(e_.vectors_for(conf.channel_runs.at(0)) * e_.vector_bytes()),
+        pixel_bytes_(e_.vectors_for(conf.channel_pieces.at(0)) * e_.vector_bytes()),
         results_(transform_.buffer_bytes()),
         range_(results_ + side_ * side_ * pixel_bytes_),
         row_(e_.gpr()),
@@ -31,7 +31,7 @@ class WinogradDstGenerator {
       stack_ = stack;
       for_each_tile([&] {
         e_.xor_(channel_, channel_);
-        e_.sweep(channel_, e_.argument("channels"), conf_.channel_runs, [&](int channels) {
+        e_.sweep(channel_, e_.argument("channels"), conf_.channel_pieces, [&](int channels) {
           sum_parts(e_.vectors_for(channels));
           finish(channels);
         });
@@ -99,11 +99,11 @@ class WinogradDstGenerator {
 
   void finish(int channels) {
     const unsigned room = (e_.free_vecs() - epilogue_registers) / e_.vectors_for(channels);
-    const std::array pixel_runs{std::min(side_, static_cast<int>(std::bit_floor(room))), 1};
+    const std::array pixel_pieces{std::min(side_, static_cast<int>(std::bit_floor(room))), 1};
     e_.xor_(row_, row_);
     e_.sweep(row_, e_.argument("rows"), one_by_one, [&](int) {
       e_.mov(pixel_, first_pixel());
-      e_.sweep(pixel_, end_pixel(), pixel_runs, [&](int pixels) {
+      e_.sweep(pixel_, end_pixel(), pixel_pieces, [&](int pixels) {
         Tile tile(e_, {row_, pixel_, channel_}, pixels, channels, DataType::s32);
         load_results(tile);
         finish_tile(e_, conf_.epilogue, tile);

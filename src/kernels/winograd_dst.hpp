@@ -19,9 +19,9 @@ struct WinogradDstConf {
   Matrix matrix;
   int factor = 1;
   int shift = 0;
-  std::vector<int> channel_runs;  // as in TilingConf
+  std::vector<int> channel_pieces;  // as in TilingConf
   EpilogueConf epilogue;
-  PYONEDNN_FIELDS(isa, matrix, factor, shift, channel_runs, epilogue);
+  PYONEDNN_FIELDS(isa, matrix, factor, shift, channel_pieces, epilogue);
 
   Words words() const;
   Code generate() const;

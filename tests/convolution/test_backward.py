@@ -190,7 +190,7 @@ def weights_descriptor(dims, threads):
     )
 
 
-@pytest.mark.parametrize("threads", [2, 20])
+@pytest.mark.parametrize("threads", [2, 17])
 def test_a_sum_that_threads_share_is_the_same_at_every_run(threads):
     pd = weights_descriptor((8, 16, 40, 40), threads)
     assert f"{threads} of {threads} threads" in pd.explain()

@@ -4,7 +4,7 @@ import pytest
 
 import pyonednn as dnn
 from pyonednn.base.isa import VECTOR_ISAS
-from pyonednn.planning.gemm import choose_tile
+from pyonednn.planning.gemm.tiles import Dot, choose_tile
 from support import convolutions
 from support.engines import engine_for
 
@@ -14,7 +14,7 @@ from support.engines import engine_for
 def test_a_tile_shares_its_weights_among_pixels(isa, dot):
     for pixels in range(4, 60):
         for channels in (16, 24, 64, 96, 512):
-            assert choose_tile(isa, dot, pixels, channels).pixels > 1
+            assert choose_tile(engine_for(isa), Dot(dot), pixels, channels).pixels > 1
 
 
 @pytest.mark.parametrize("isa", ["sse41", "avx2", "avx512_core_vnni"])

@@ -103,8 +103,8 @@ def test_sums_in_parts_in_the_emulator(isa):
     ("dims", "outputs", "schedule"),
     [
         ((3, 20, 37, 41), 24, "one thread takes each block"),
-        ((1, 300, 7, 9), 330, "the threads share each stage"),
-        ((1, 40, 8, 8), 2000, "the threads share each stage"),
+        ((1, 300, 7, 9), 330, "the threads share each block"),
+        ((1, 40, 8, 8), 2000, "the threads share each block"),
     ],
 )
 def test_both_schedules(dims, outputs, schedule):

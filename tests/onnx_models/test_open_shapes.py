@@ -1,6 +1,5 @@
 """One plan for many shapes: it gives the bits of a static plan, and nothing is planned again."""
 
-
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
-from pyonednn.planning.gemm import choose_tile
+from pyonednn.planning.gemm.tiles import Dot, choose_tile
 from support import convolutions, strategies
 from support.engines import INT8_ISAS, engine_for
 from support.pointwise import SPECIAL_VALUES, apply_eltwise
@@ -67,7 +67,7 @@ class TestOnConvolutions:
     def test_the_longest_chain_on_the_widest_tile(self, isa, implementation):
         # More than a whole tile of pixels, and channels that end in a partial vector.
         channels = (2 if implementation == "winograd" else 4) * isa.lanes - 1
-        pixels = 2 * choose_tile(isa, "s16", 84, 4 * isa.lanes).pixels + 3
+        pixels = 2 * choose_tile(engine_for(isa), Dot.s16, 84, 4 * isa.lanes).pixels + 3
         src_channels, weights, image = {
             "direct": (8, (channels, 8, 3), (pixels,)),
             "depthwise": (channels, (channels, 1, 1, 3), (pixels,)),

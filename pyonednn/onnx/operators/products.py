@@ -1,11 +1,9 @@
 """Convolutions and matrix products."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
-from pyonednn.base.sizes import estimate
 from pyonednn.onnx.graph import (
     F32,
     S32,
@@ -31,10 +29,6 @@ from pyonednn.onnx.operators.windows import Sliding
 from pyonednn.primitives.convolution.forward import ConvolutionForward
 from pyonednn.primitives.matmul import Matmul
 from pyonednn.values.geometry import geometry_keywords
-
-# Winograd's weights are several times larger, and a network fetches them from memory at each run.
-# On a smaller image they save little time for much room.
-_FEWEST_PIXELS_FOR_WINOGRAD = 100
 
 
 def _product_type(*dtypes: DType | None, integer: bool = False, **_attrs: Any) -> DType:
@@ -68,8 +62,6 @@ def _convolution(node: Node, graph: Graph) -> PrimitiveRequest:
     (outputs, *rest), groups = map(int, graph.shape(node.input(1))), node.attrs["groups"]
     slides = node.attrs["window"].over(graph.shape(node.source), tuple(rest[1:]))
     keywords = geometry_keywords(slides)
-    if estimate(math.prod(graph.shape(node.output)[2:])) < _FEWEST_PIXELS_FOR_WINOGRAD:
-        keywords["algorithm"] = "direct"
     roles = {"src": Role(0), "weights": Role(1, (outputs, *rest), scale_mask=0b1)}
     if groups > 1:
         roles["weights"] = Role(1, (groups, outputs // groups, *rest), scale_mask=0b11)

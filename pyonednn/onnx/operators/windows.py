@@ -75,4 +75,4 @@ class Sliding:
             raise invalid("auto_pad", self.auto_pad, "NOTSET, VALID, SAME_UPPER or SAME_LOWER")
         if output < 1:
             raise InvalidArguments(f"a window of {extent} does not fit an input of {size}")
-        return Slide(size, output, kernel, stride, dilation, before, after)  # type: ignore[arg-type,unused-ignore]
+        return Slide(size, output, kernel, stride, dilation, before, after)

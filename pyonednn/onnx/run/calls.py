@@ -72,10 +72,13 @@ class _Collector:
         descs["dst"] = self._tensor("dst", node.output)
         self._quantized("dst", node.quantize)
         attr = PrimitiveAttr(self._masks["scales"], self._masks["zero_points"], self._post_ops())
-        pd = kind.PrimitiveDesc(**descs, **keywords, attr=attr, engine=self._engine)
+        keywords = {**descs, **keywords, "attr": attr, "engine": self._engine}
         if self._to_pack:
             weights, arrangement = self._to_pack
-            self._arguments["weights"] = weights.packed(pd.weights_desc, arrangement, self._engine)
+            desc = kind.PrimitiveDesc._weights_desc_for(**keywords)
+            packed = weights.packed(desc, arrangement, self._engine)
+            self._arguments["weights"], keywords["weights"] = packed, packed.desc
+        pd = kind.PrimitiveDesc(**keywords)
         for declared in pd._selection.signature.arguments:
             if isinstance(declared, (Scales, ZeroPoints)):
                 # On the way from f64, each value is checked as the binder would check it.
@@ -117,7 +120,7 @@ class _Collector:
         if isinstance(found, Place):
             layout = arrangement.apply_to_layout(found.layout)
             self._arguments[name] = found._replace(layout=layout)
-            return MemoryDesc(layout.shape, found.dtype, layout.strides)  # type: ignore[arg-type,unused-ignore]
+            return MemoryDesc(layout.shape, found.dtype, layout.strides)
         runs_backwards = min(found.strides, default=0) < 0
         self._arguments[name] = arrangement.apply(found.copy() if runs_backwards else found)
         return MemoryDesc.of(self._arguments[name])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyonednn.onnx.graph import S8, U8, Array, Graph, Layout, Shape, TensorType, ValueId
+from pyonednn.planning.packing import settle
 from pyonednn.primitives.pointwise.reorder import reorder
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory, MemoryDesc
@@ -55,6 +56,7 @@ class Weights:
         memory = self._packings.get((desc, arrangement))
         if memory is None:
             memory = reorder(arrangement.apply(self.array()), desc, engine=engine)
+            settle(memory)
             memory = self._packings.setdefault((desc, arrangement), memory)
             if isinstance(self._held, np.ndarray):
                 self._held = memory, arrangement

@@ -5,9 +5,8 @@ from numpy.typing import DTypeLike
 from pyonednn.base.exporting import public
 from pyonednn.execution import primitive
 from pyonednn.primitives.convolution import winograd
-from pyonednn.primitives.convolution.amx import AMX
 from pyonednn.primitives.convolution.depthwise import DEPTHWISE
-from pyonednn.primitives.convolution.direct import DIRECT
+from pyonednn.primitives.convolution.direct import AMX, DIRECT
 from pyonednn.primitives.convolution.problem import ConvolutionAlgorithm, ConvolutionProblem
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
@@ -15,10 +14,10 @@ from pyonednn.values.geometry import PerAxis
 from pyonednn.values.memory import MemoryDesc
 
 IMPLEMENTATIONS = {
-    ConvolutionAlgorithm.auto: (DEPTHWISE, AMX, *winograd.EXACT_WHERE_FASTER, DIRECT),
+    ConvolutionAlgorithm.auto: (DEPTHWISE, AMX, winograd.EXACT, DIRECT),
     ConvolutionAlgorithm.direct: (DEPTHWISE, AMX, DIRECT),
-    ConvolutionAlgorithm.winograd: winograd.EXACT,
-    ConvolutionAlgorithm.winograd_8bit: winograd.APPROXIMATE,
+    ConvolutionAlgorithm.winograd: (winograd.EXACT,),
+    ConvolutionAlgorithm.winograd_8bit: (winograd.APPROXIMATE,),
 }
 
 

@@ -6,20 +6,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyonednn import reference
-from pyonednn.base.errors import InvalidArguments, invalid
+from pyonednn.base.errors import invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import Choice, parse_choice
+from pyonednn.base.sizes import Size
 from pyonednn.execution.arguments import Argument, Tensor, attr_arguments
-from pyonednn.execution.tensor_checks import check_desc, check_zero_points, output_desc
+from pyonednn.execution.tensor_checks import (
+    MAX_REDUCTION,
+    check_desc,
+    check_factor_types,
+    check_zero_points,
+    output_desc,
+)
 from pyonednn.values.attributes import PrimitiveAttr
-from pyonednn.values.data_types import DataType
 from pyonednn.values.geometry import Axis, Geometry, geometry_keywords, resolve_axes
 from pyonednn.values.memory import MemoryDesc
 
-# Kernels reach a few channels' weights through 32-bit displacements.
-MAX_REDUCTION = 2**21
-
-_INT8 = (DataType.u8, DataType.s8)
 _GROUPED = "grouped weights are (G, OC/G, IC/G, ...)"
 
 
@@ -142,7 +144,7 @@ class ConvolutionProblem:
         )
 
 
-def check_weights_shape(src: tuple[int, ...], weights: tuple[int, ...]) -> int:
+def check_weights_shape(src: tuple[Size, ...], weights: tuple[Size, ...]) -> Size:
     """Raises unless the weights' dims suit the source's. Returns the number of output channels."""
     if not 3 <= len(src) <= 5:
         raise invalid("src's dims", src, "(N, C) and 1 to 3 spatial dims")
@@ -161,11 +163,3 @@ def check_weights_shape(src: tuple[int, ...], weights: tuple[int, ...]) -> int:
     if inputs * math.prod(kernel) > MAX_REDUCTION:
         raise invalid("weights' dims", weights, "at most 2**21 weights for each output channel")
     return groups * outputs
-
-
-def check_factor_types(src: DataType, weights: DataType) -> None:
-    if not (src in _INT8 and weights in _INT8) and (src.is_integer or src is not weights):
-        raise InvalidArguments(
-            f"src and weights: got {src} and {weights}, expected u8 or s8 for both, "
-            "or the same float type"
-        )

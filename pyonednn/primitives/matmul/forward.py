@@ -4,7 +4,7 @@ from numpy.typing import DTypeLike
 
 from pyonednn.base.exporting import public
 from pyonednn.execution import primitive
-from pyonednn.primitives.matmul.as_convolution import MATMUL
+from pyonednn.primitives.matmul.planner import IMPLEMENTATIONS
 from pyonednn.primitives.matmul.problem import MatmulProblem
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
@@ -42,4 +42,4 @@ class Matmul(primitive.Primitive):
         ) -> None:
             attr = primitive.checked_attr(attr)
             problem = MatmulProblem.of(src, weights, bias, dst, attr)
-            super().__init__(problem, (MATMUL,), attr, engine)
+            super().__init__(problem, IMPLEMENTATIONS, attr, engine)

@@ -6,9 +6,16 @@ from typing import Any
 
 from pyonednn import reference
 from pyonednn.base.errors import invalid
+from pyonednn.base.sizes import Size, same
 from pyonednn.execution.arguments import Argument, Tensor, attr_arguments
-from pyonednn.execution.tensor_checks import check_desc, check_zero_points, output_desc
-from pyonednn.primitives.convolution.problem import MAX_REDUCTION, check_factor_types
+from pyonednn.execution.tensor_checks import (
+    MAX_REDUCTION,
+    broadcast_dim,
+    check_desc,
+    check_factor_types,
+    check_zero_points,
+    output_desc,
+)
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.memory import MemoryDesc
 
@@ -37,7 +44,7 @@ class MatmulProblem:
         if bias is not None:
             bias = check_desc("bias", bias, any_is="abx")
             pairs = zip(bias.dims, dims, strict=True)
-            if bias.ndim != len(dims) or any(given not in (1, dim) for given, dim in pairs):
+            if bias.ndim != len(dims) or not all(same(a, 1) or a == b for a, b in pairs):
                 raise invalid("bias's dims", bias.dims, f"{dims}, or 1 in place of any of them")
         problem = MatmulProblem(src, weights, bias, output_desc("dst", dst, dims, like=src))
         problem._check_attr(attr)
@@ -76,15 +83,15 @@ class MatmulProblem:
         return reference.matmul(dtype=self.dst.dtype, attr=attr, **arguments)
 
 
-def _product_dims(src: tuple[int, ...], weights: tuple[int, ...]) -> tuple[int, ...]:
+def _product_dims(src: tuple[Size, ...], weights: tuple[Size, ...]) -> tuple[Size, ...]:
     if len(src) < 2 or src[-1] > MAX_REDUCTION:
         raise invalid("src's dims", src, "(..., M, K), with K at most 2**21")
     *batch, rows, depth = src
     if len(weights) != len(src) or weights[-2] != depth:
         raise invalid("weights' dims", weights, f"(..., {depth}, N), at the rank of src {src}")
-    pairs = list(zip(batch, weights, strict=False))
-    if any(a != b and 1 not in (a, b) for a, b in pairs):
+    dims = [dim for dim in map(broadcast_dim, batch, weights) if dim is not None]
+    if len(dims) < len(batch):
         raise invalid(
             "weights' dims", weights, f"batch dims that broadcast with those of src {src}"
         )
-    return (*(b if a == 1 else a for a, b in pairs), rows, weights[-1])
+    return (*dims, rows, weights[-1])

@@ -1,27 +1,27 @@
-"""A matmul's packed weights: each matrix of the batch as a pointwise convolution's panels."""
+"""A matmul's packed weights: each matrix of the batch as the GEMM's panels."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Self
 
-from pyonednn.base.isa import Isa
+from pyonednn.base.sizes import Size, estimate
 from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import elementwise
+from pyonednn.planning.gemm.panels import Panels
 from pyonednn.planning.packing import Packing
 from pyonednn.planning.view import View
-from pyonednn.primitives.convolution.panels import Panels
+from pyonednn.values.memory import Memory
 
 
 @dataclass(frozen=True)
 class Matrices(Packing):
     """They follow each other in row-major order."""
 
-    batch: tuple[int, ...]
+    batch: tuple[Size, ...]
     panels: Panels
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         return math.prod(self.batch) * self.panels.size
 
     def __str__(self) -> str:
@@ -32,36 +32,37 @@ class Matrices(Packing):
         return self.panels.plain_types
 
     @property
-    def plain_dims(self) -> tuple[int, ...]:
+    def plain_dims(self) -> tuple[Size, ...]:
         return (*self.batch, self.panels.inputs, self.panels.outputs)
 
-    def holds(self, dims: tuple[int, ...], dtype: str) -> bool:
+    def holds(self, dims: tuple[Size, ...], dtype: str) -> bool:
         return dims == self.plain_dims and dtype in self.plain_types
 
     def output_masks(self, rank: int) -> tuple[int, ...]:
         return (1 << (rank - 1),)
 
-    @contextmanager
-    def each(self, s: ScheduleBuilder, packed: Word) -> Iterator[tuple[tuple[Word, ...], Word]]:
-        """Loops over the matrices, giving each one's first index and the address of its panels."""
-        with s.loops(*self.batch) as indices:
-            flat: Word = 0
-            for index, dim in zip(indices, self.batch, strict=True):
-                flat = flat * dim + index
-            yield (*indices, 0, 0), packed + flat * self.panels.size
+    def form_in(self, memory: Memory) -> Self:
+        return type(self)(self.batch, self.panels.form_in(memory))
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
+    def starts(self, packed: Word) -> View:
+        """Of each matrix's panels, on the axes of the batch."""
+        every_byte = View.dense(packed, "u8", (*self.batch, self.panels.size))
+        return every_byte.with_axes(range(len(self.batch)))
+
+    def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
         if any(plain.blocks[:-2]):
             dims = self.plain_dims
             blocked, plain = plain, View.scratch(s, "unblocked_weights", plain.dtype, dims)
-            elementwise.copy(s, isa, dims, blocked, plain)
-        with self.each(s, packed) as (origin, panels):
-            self.panels.pack(s, isa, self._as_filters(plain.at(origin)), panels)
+            elementwise.copy(s, dims, blocked, plain)
+        are_many = estimate(math.prod(self.batch)) >= 2 * s.engine.threads
+        with s.loops(*self.batch, parallel=are_many) as index:
+            self.panels.pack(s, _as_filters(plain, index), self.starts(packed).at(index).address)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
-        with self.each(s, packed) as (origin, panels):
-            self.panels.unpack(s, isa, panels, self._as_filters(plain.at(origin)))
+    def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
+        with s.loops(*self.batch) as index:
+            self.panels.unpack(s, self.starts(packed).at(index).address, _as_filters(plain, index))
 
-    def _as_filters(self, matrix: View) -> View:
-        """(K, N) as (OC, IC, 1)."""
-        return matrix.with_axes((len(self.batch) + 1, len(self.batch), None))
+
+def _as_filters(matrices: View, index: tuple[Word, ...]) -> View:
+    """One (K, N) as (OC, IC)."""
+    return matrices.at((*index, 0, 0)).with_axes((-1, -2))

@@ -8,10 +8,11 @@ from pyonednn import reference
 from pyonednn.base.errors import invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import parse_choice
+from pyonednn.base.sizes import Size, estimate
 from pyonednn.execution import primitive
 from pyonednn.execution.dispatch import Implementation, Plan
 from pyonednn.execution.schedule import ScheduleBuilder
-from pyonednn.execution.tensor_checks import check_desc, output_desc
+from pyonednn.execution.tensor_checks import broadcast_dim, check_desc, output_desc
 from pyonednn.planning.attributes import output_epilogue
 from pyonednn.planning.epilogue import Combine
 from pyonednn.primitives.pointwise.pipeline import Source, transform
@@ -35,7 +36,7 @@ class BinaryProblem(PointwiseProblem):
         algorithm = parse_choice("algorithm", algorithm, BinaryAlgorithm)
         src0, src1 = check_desc("src0", src0, any_is="axb"), check_desc("src1", src1, any_is="axb")
         dims = _broadcast_dims(src0.dims, src1.dims)
-        larger = max(src0, src1, key=lambda desc: math.prod(desc.dims))
+        larger = max(src0, src1, key=lambda desc: estimate(math.prod(desc.dims)))
         problem = BinaryProblem(output_desc("dst", dst, dims, like=larger), src0, src1, algorithm)
         problem.check("a binary primitive", attr)
         return problem
@@ -49,22 +50,22 @@ class BinaryProblem(PointwiseProblem):
         return reference.binary(algorithm=self.algorithm, dtype=dtype, attr=attr, **arguments)
 
 
-def _broadcast_dims(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
+def _broadcast_dims(left: tuple[Size, ...], right: tuple[Size, ...]) -> tuple[Size, ...]:
     if len(left) != len(right):
         expected = f"the rank of src0 {left}; give the shorter one dims of 1 to broadcast"
         raise invalid("src1's dims", right, expected)
-    pairs = list(zip(left, right, strict=True))
-    if any(a != b and 1 not in (a, b) for a, b in pairs):
+    dims = tuple([dim for dim in map(broadcast_dim, left, right) if dim is not None])
+    if len(dims) < len(left):
         raise invalid("src1's dims", right, f"those of src0 {left}, except where either has 1")
-    return tuple([b if a == 1 else a for a, b in pairs])
+    return dims
 
 
 def init_conf(problem: BinaryProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    s, isa = ScheduleBuilder(engine.threads), engine.required_isa
+    s = ScheduleBuilder(engine)
     left, right = (Source.of(s, attr, name, desc) for name, desc in problem.sources.items())
     step = Combine(problem.algorithm, right.values, right.zero_point, right.scale)
-    epilogue = output_epilogue(s, isa, attr, problem.dst).after(step)
-    transform(s, engine, problem.dst.dims, left, epilogue)
+    epilogue = output_epilogue(s, attr, problem.dst).after(step)
+    transform(s, problem.dst.dims, left, epilogue)
     return Plan(problem.reference_descs(), s.finish())
 
 

@@ -43,10 +43,10 @@ class EltwiseProblem(PointwiseProblem):
 
 
 def init_conf(problem: EltwiseProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    s, isa, f = ScheduleBuilder(engine.threads), engine.required_isa, problem.function
-    epilogue = output_epilogue(s, isa, attr, problem.dst)
+    s, f = ScheduleBuilder(engine), problem.function
+    epilogue = output_epilogue(s, attr, problem.dst)
     epilogue = epilogue.after(Activate(f.algorithm, f.alpha, f.beta))
-    transform(s, engine, problem.dst.dims, Source.of(s, attr, "src", problem.src), epilogue)
+    transform(s, problem.dst.dims, Source.of(s, attr, "src", problem.src), epilogue)
     return Plan(problem.reference_descs(), s.finish())
 
 

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple, Self
 
+from pyonednn.base.sizes import Size
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import attributes, elementwise
 from pyonednn.planning.boxes import nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
-from pyonednn.planning.staging import staged
+from pyonednn.planning.stand_ins import with_stand_ins
 from pyonednn.planning.view import View
 from pyonednn.values.attributes import PrimitiveAttr
-from pyonednn.values.engine import Engine
 from pyonednn.values.memory import MemoryDesc
 
 
@@ -30,7 +30,7 @@ class Source(NamedTuple):
 
 
 def transform(
-    s: ScheduleBuilder, engine: Engine, dims: tuple[int, ...], source: Source, epilogue: Epilogue
+    s: ScheduleBuilder, dims: tuple[Size, ...], source: Source, epilogue: Epilogue
 ) -> None:
     """Dequantizes each element of `source` and runs the epilogue on it."""
     dequantizing = (("sub", source.zero_point), ("mul", source.scale))
@@ -40,6 +40,5 @@ def transform(
     def is_usable(view: View) -> bool:
         return nested or not view.blocks
 
-    isa = engine.required_isa
-    with staged(s, isa, source.values, dims, epilogue, dims, is_usable) as usable:
-        elementwise.apply(s, isa, dims, *usable, cache=engine.cpu.l3)
+    with with_stand_ins(s, source.values, dims, epilogue, dims, is_usable) as usable:
+        elementwise.apply(s, dims, *usable)

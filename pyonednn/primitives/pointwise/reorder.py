@@ -58,19 +58,19 @@ def _plain(desc: MemoryDesc) -> MemoryDesc:
 
 
 def init_conf(problem: ReorderProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    s, isa, dims = ScheduleBuilder(engine.threads), engine.required_isa, problem.src.dims
+    s, dims = ScheduleBuilder(engine), problem.src.dims
     source = Source.of(s, attr, "src", _plain(problem.src))
-    source = source._replace(values=unpacked(s, isa, "src", problem.src))
+    source = source._replace(values=unpacked(s, "src", problem.src))
 
-    epilogue = output_epilogue(s, isa, attr, _plain(problem.dst))
+    epilogue = output_epilogue(s, attr, _plain(problem.dst))
     if not isinstance(problem.dst.packed, Packing):
-        transform(s, engine, dims, source, epilogue)
+        transform(s, dims, source, epilogue)
     elif attr.scales or attr.zero_points or problem.src.dtype is not problem.dst.dtype:
         converted = View.scratch(s, "converted", problem.dst.dtype, dims)
-        transform(s, engine, dims, source, epilogue._replace(dst=converted))
-        problem.dst.packed.pack(s, isa, converted, s.buffer("dst"))
+        transform(s, dims, source, epilogue._replace(dst=converted))
+        problem.dst.packed.pack(s, converted, s.buffer("dst"))
     else:
-        problem.dst.packed.pack(s, isa, source.values, s.buffer("dst"))
+        problem.dst.packed.pack(s, source.values, s.buffer("dst"))
     return Plan(problem.reference_descs(), s.finish())
 
 

@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 from pyonednn.base.exporting import public
 from pyonednn.execution import primitive
 from pyonednn.primitives.pooling.problem import PoolingProblem
-from pyonednn.primitives.pooling.windows import POOLING
+from pyonednn.primitives.pooling.stage import POOLING
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
 from pyonednn.values.geometry import PerAxis

@@ -9,7 +9,7 @@ from pyonednn import reference
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import Choice, parse_choice
-from pyonednn.base.sizes import MAX_DIM
+from pyonednn.base.sizes import MAX_DIM, Size, maximum
 from pyonednn.execution.arguments import Argument, Tensor, attr_arguments
 from pyonednn.execution.tensor_checks import check_desc, check_zero_points, output_desc
 from pyonednn.values.attributes import PrimitiveAttr
@@ -35,8 +35,8 @@ class PoolingAlgorithm(Choice):
 
 def may_miss_input(axis: Axis) -> bool:
     """Whether a window can end before the input, start after it, or step over it."""
-    steps_over = axis.kernel > 1 and axis.dilation > axis.input
-    return axis.output > 0 and (steps_over or max(axis.pad_left, axis.pad_right) >= axis.extent)
+    steps_over = axis.dilation > 1 and axis.kernel > 1 and axis.dilation > axis.input
+    return axis.output > 0 and (steps_over or maximum(axis.pad_left, axis.pad_right) >= axis.extent)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class PoolingProblem:
         return problem
 
     @property
-    def volume(self) -> int:
+    def volume(self) -> Size:
         """The taps of a window, with those in padding."""
         return math.prod(axis.kernel for axis in self.axes)
 

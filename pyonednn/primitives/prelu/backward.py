@@ -47,11 +47,11 @@ class BackwardProblem:
 
 
 def init_conf(problem: BackwardProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    s, isa = ScheduleBuilder(engine.threads), engine.required_isa
-    s.note(broadcast.check_isa(problem.src, problem.weights, isa))
+    s = ScheduleBuilder(engine)
+    s.note(broadcast.check_isa(problem.src, problem.weights, s.isa))
     descs = problem.reference_descs()
     views = gradients.Views(**{name: View.of(s.buffer(name), desc) for name, desc in descs.items()})
-    gradients.plan(s, engine, problem.src, problem.weights.dims, views)
+    gradients.plan(s, problem.src, problem.weights.dims, views)
     return Plan(descs, s.finish())
 
 

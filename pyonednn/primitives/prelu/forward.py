@@ -41,12 +41,12 @@ class ForwardProblem:
 
 
 def init_conf(problem: ForwardProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    s, isa = ScheduleBuilder(engine.threads), engine.required_isa
-    s.note(broadcast.check_isa(problem.src, problem.weights, isa))
+    s = ScheduleBuilder(engine)
+    s.note(broadcast.check_isa(problem.src, problem.weights, s.isa))
     descs = problem.reference_descs()
     src, weights, dst = (View.of(s.buffer(name), desc) for name, desc in descs.items())
     epilogue = Epilogue(dst, (Combine("prelu_from_zero", weights),))
-    transform(s, engine, problem.src.dims, Source(src), epilogue)
+    transform(s, problem.src.dims, Source(src), epilogue)
     return Plan(descs, s.finish())
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pyonednn.base.errors import invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import S32_MAX, S32_MIN, parse_choice, parse_f32, parse_int
+from pyonednn.base.sizes import same
 from pyonednn.values.data_types import DataType
 from pyonednn.values.layouts import MAX_RANK
 from pyonednn.values.memory import MemoryDesc
@@ -123,7 +124,7 @@ class BinaryOp(_Entry):
         dims = dst.dims
         if self.desc.ndim != dst.ndim:
             return f"the operand must have the rank of dst {dims}; give it dims of 1 to broadcast"
-        if any(a not in (1, b) for a, b in zip(self.desc.dims, dims, strict=True)):
+        if not all(same(a, 1) or a == b for a, b in zip(self.desc.dims, dims, strict=True)):
             return f"each of the operand's dims must be 1 or that of dst {dims}"
         return None
 

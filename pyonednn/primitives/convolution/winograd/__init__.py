@@ -1,16 +1,23 @@
 """int8 Winograd convolution: which problems it takes, and when `auto` prefers it."""
 
+import functools
+
+from pyonednn.base.sizes import estimate
 from pyonednn.execution.dispatch import Implementation, Plan, Refusal
 from pyonednn.execution.schedule import ScheduleBuilder
-from pyonednn.primitives.convolution import direct, setup
+from pyonednn.planning.driver import drive
+from pyonednn.planning.gemm.stage import rough_cycles
+from pyonednn.primitives.convolution import direct
+from pyonednn.primitives.convolution.layer import convolution_layer
 from pyonednn.primitives.convolution.problem import ConvolutionAlgorithm, ConvolutionProblem
 from pyonednn.primitives.convolution.winograd.approximate import ApproximateWeights
-from pyonednn.primitives.convolution.winograd.blocking import Blocking, choose_blocking
+from pyonednn.primitives.convolution.winograd.blocks import choose_blocks, overlapped
 from pyonednn.primitives.convolution.winograd.exact import ExactWeights
 from pyonednn.primitives.convolution.winograd.planes import Planes
-from pyonednn.primitives.convolution.winograd.stages import Stages
+from pyonednn.primitives.convolution.winograd.stage import WinogradStage
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
+from pyonednn.values.memory import MemoryDesc
 
 # Where the estimates are close, direct tends to beat its own, and its weights are far smaller.
 _AUTO_MARGIN = 1.05
@@ -29,56 +36,60 @@ def _check_fits(problem: ConvolutionProblem, attr: PrimitiveAttr) -> None:
         raise Refusal("it takes no zero point for the weights")
 
 
-def _plan(
-    problem: ConvolutionProblem,
-    attr: PrimitiveAttr,
-    engine: Engine,
-    planes: Planes,
-    blocking: Blocking,
-    algorithm: ConvolutionAlgorithm,
+def _check_is_faster(
+    problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine, planes: Planes, is_cold: bool
+) -> None:
+    """The one choice between Winograd and direct. Cold weights come from memory at each run."""
+    tuning, weights = engine.tuning, problem.weights
+    cycles = _AUTO_MARGIN * choose_blocks(engine, problem, planes)[1].cycles
+    if not weights.is_any:
+        cycles += planes.size / tuning.winograd_packing_rate / engine.threads
+    panels = direct.choose_layout(problem, attr, engine).forms[0]
+    batch, _, *spatial = problem.dst.dims
+    rival = rough_cycles(engine, panels, (batch, *spatial))
+    if is_cold:
+        rate = tuning.memory_rate * engine.threads
+        cycles = overlapped(cycles, planes.size / rate)
+        rival = overlapped(rival, 9 * estimate(problem.inputs * problem.outputs) / rate)
+    if cycles >= rival:
+        raise Refusal(f"it would take about {cycles:.0f} cycles, and direct {rival:.0f}")
+
+
+def _choose_layout(
+    problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine, is_cold: bool = False
+) -> Planes:
+    _check_fits(problem, attr)
+    if problem.algorithm is ConvolutionAlgorithm.winograd_8bit:
+        if "src" in attr.zero_points:
+            raise Refusal("it takes no zero point for src")
+        return ApproximateWeights.of(engine.required_isa, problem)
+    planes, packed = ExactWeights.of(engine.required_isa, problem, attr), problem.weights.packed
+    # Weights that are packed already have made the choice.
+    if problem.algorithm is ConvolutionAlgorithm.auto and not isinstance(packed, ExactWeights):
+        if packed is not None:
+            raise Refusal(f"the weights are packed as {packed}")
+        _check_is_faster(problem, attr, engine, planes, is_cold)
+    return planes
+
+
+def _weights_desc(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> MemoryDesc:
+    return _choose_layout(problem, attr, engine, is_cold=True).resolving(problem.weights)
+
+
+def _init_conf(
+    algorithm: str, problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine
 ) -> Plan:
-    s, isa = ScheduleBuilder(engine.threads), engine.required_isa
-    weights_desc, weights = planes.provide(s, isa, problem.weights)
-    with setup.convolution_layer(s, isa, problem, attr) as layer:
+    s, planes = ScheduleBuilder(engine), _choose_layout(problem, attr, engine)
+    weights_desc, weights = planes.provide(s, problem.weights)
+    with convolution_layer(s, problem, attr) as (axes, src, epilogue):
         if 0 not in problem.dst.dims:
-            arithmetic = planes.arithmetic(s, isa, problem, attr, weights)
-            Stages(s, engine, layer, planes, weights, arithmetic, blocking).record()
+            blocks, split = choose_blocks(engine, problem, planes)
+            arithmetic = planes.arithmetic(s, problem, attr, weights)
+            drive(s, WinogradStage(blocks, split, axes, weights, arithmetic), src, epilogue, split)
     return Plan(problem.descs(weights_desc), s.finish(), algorithm)
 
 
-def _exact(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    _check_fits(problem, attr)
-    planes = ExactWeights.of(engine.required_isa, problem, attr)
-    blocking = choose_blocking(engine, problem, planes)
-    return _plan(problem, attr, engine, planes, blocking, ConvolutionAlgorithm.winograd)
-
-
-def _exact_where_faster(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    """Weights that are packed already have made the choice."""
-    _check_fits(problem, attr)
-    if isinstance(problem.weights.packed, ExactWeights):
-        return _exact(problem, attr, engine)
-    if problem.weights.packed is not None:
-        raise Refusal(f"the weights are packed as {problem.weights.packed}")
-    planes = ExactWeights.of(engine.required_isa, problem, attr)
-    blocking = choose_blocking(engine, problem, planes)
-    cycles = _AUTO_MARGIN * blocking.cycles
-    if not problem.weights.is_any:
-        cycles += planes.extra_packing_cycles / engine.threads
-    if cycles >= (rival := direct.rough_cycles(problem, attr, engine)):
-        raise Refusal(f"it would take about {cycles:.0f} cycles, and direct {rival:.0f}")
-    return _plan(problem, attr, engine, planes, blocking, ConvolutionAlgorithm.winograd)
-
-
-def _approximate(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    _check_fits(problem, attr)
-    if "src" in attr.zero_points:
-        raise Refusal("it takes no zero point for src")
-    planes = ApproximateWeights.of(engine.required_isa, problem)
-    blocking = choose_blocking(engine, problem, planes)
-    return _plan(problem, attr, engine, planes, blocking, ConvolutionAlgorithm.winograd_8bit)
-
-
-EXACT = (Implementation("winograd", _exact),)
-EXACT_WHERE_FASTER = (Implementation("winograd", _exact_where_faster),)
-APPROXIMATE = (Implementation("winograd_8bit", _approximate),)
+EXACT, APPROXIMATE = (
+    Implementation(name, functools.partial(_init_conf, name), weights_desc=_weights_desc)
+    for name in (ConvolutionAlgorithm.winograd, ConvolutionAlgorithm.winograd_8bit)
+)

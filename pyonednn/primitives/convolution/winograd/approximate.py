@@ -45,13 +45,13 @@ class ApproximateWeights(Planes):
 
     @classmethod
     def of(cls, isa: Isa, problem: ConvolutionProblem) -> Self:
-        dot, signed = "u8s8" if isa.has_vnni else "s16", problem.src.dtype == "s8"
-        return cls(dot, isa.lanes, problem.outputs, problem.inputs, 1, signed)
+        dtype, signed = "s8" if isa.has_vnni else "s16", problem.src.dtype == "s8"
+        return cls(dtype, isa.lanes, problem.outputs, problem.inputs, 1, signed)
 
     @property
     def _sums_bytes(self) -> int:
         """For one position."""
-        return self.panels * self.step_bytes
+        return self.panels * self.plane.term_bytes
 
     @property
     def _taps_offset(self) -> int:
@@ -63,42 +63,42 @@ class ApproximateWeights(Planes):
 
     def __str__(self) -> str:
         source = "s8" if self.signed_source else "u8"
-        return f"8-bit Winograd planes of {self.lanes}x{self.depth} {self.dtype}, for {source} src"
+        lanes = f"{self.lanes}x{self.plane.depth} {self.dtype}"
+        return f"8-bit Winograd planes of {lanes}, for {source} src"
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
+    def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
         taps = self._taps(packed + self._taps_offset, "s8")
-        self._spread_taps(s, isa, plain, taps)
+        self._spread_taps(s, plain, taps)
         count = _F2.positions * self._plane_elements
         wide = View.scratch(s, "wide_weights", "s16", (count,))
-        elementwise.copy(s, isa, (9 * self._plane_elements,), View(taps.address, "s8", (1,)), wide)
-        self._transform(s, isa, _F2.weights, wide.address, wide.address)
+        elementwise.copy(s, (9 * self._plane_elements,), View(taps.address, "s8", (1,)), wide)
+        self._transform(s, _F2.weights, wide.address, wide.address)
         ninth = Combine("mul", View.constant(s, "f32", 1 / 9, 1))
         planes = View.dense(packed, self.dtype, (count,))
-        elementwise.apply(s, isa, (count,), wide, Epilogue(planes, (ninth,)))
+        elementwise.apply(s, (count,), wide, Epilogue(planes, (ninth,)))
 
         sums = self._totals(packed + self.trailer, "s32", self._sums_bytes)
         lanes = self.panels * self.lanes
-        elementwise.clear(s, isa, sums, _F2.positions * lanes)
+        elementwise.clear(s, sums, _F2.positions * lanes)
         offset = Accumulate(self._by_panel(packed), View.constant(s, "s32", -128, 5))
-        self._reduce(s, isa, _F2.positions, sums, sums, offset)
+        self._reduce(s, _F2.positions, sums, sums, offset)
         if not self.signed_source:
-            elementwise.clear(s, isa, sums.at((0, _SUM_POSITION, 0, 0, 0)), lanes)
+            elementwise.clear(s, sums.at((0, _SUM_POSITION, 0, 0, 0)), lanes)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
-        self._convert(s, isa, self._taps(packed + self._taps_offset, "s8"), Epilogue(plain))
+    def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
+        self._convert(s, self._taps(packed + self._taps_offset, "s8"), Epilogue(plain))
 
     def arithmetic(
         self,
         s: ScheduleBuilder,
-        isa: Isa,
         problem: ConvolutionProblem,
         attr: PrimitiveAttr,
         weights: Word,
     ) -> Arithmetic:
-        dtype = "s16" if self.dot == "s16" else "u8"
+        dtype = "s16" if self.dtype == "s16" else "u8"
         offset = View.constant(s, "s32", -128, 1)._replace(dtype=dtype)
         return Arithmetic(
             Conversion(dtype, offset=offset if self.signed_source else None),
-            WinogradSrcConf(isa.features, _F2.source, dtype, quarters=True, offsets=_OFFSETS),
+            WinogradSrcConf(s.isa.features, _F2.source, dtype, quarters=True, offsets=_OFFSETS),
             start=View(weights + self.trailer, "s32", (self._sums_bytes, 4)),
         )

@@ -12,11 +12,10 @@ from pyonednn._native import WinogradSrcConf
 from pyonednn.base.integers import ceil_div
 from pyonednn.base.isa import Isa
 from pyonednn.execution.schedule import ScheduleBuilder, Word
-from pyonednn.planning import elementwise
+from pyonednn.planning import elementwise, zero_points
 from pyonednn.planning.band import Conversion
 from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
 from pyonednn.planning.view import View
-from pyonednn.primitives.convolution import setup
 from pyonednn.primitives.convolution.problem import ConvolutionProblem
 from pyonednn.primitives.convolution.winograd.planes import Arithmetic, Planes, Transforms
 from pyonednn.values.attributes import PrimitiveAttr
@@ -67,54 +66,48 @@ class ExactWeights(Planes):
 
     @property
     def _magnitude_offset(self) -> int:
-        return self.trailer + self.panels * self.step_bytes
+        return self.trailer + self.panels * self.plane.term_bytes
 
     @property
     def size(self) -> int:
         return self._magnitude_offset + 4
 
-    @property
-    def extra_packing_cycles(self) -> float:
-        """Beyond what a direct convolution spends on plain weights."""
-        return 0.8 * self.size
-
     def __str__(self) -> str:
         parts = f", in {self.parts} parts" if self.parts > 1 else ""
         return f"Winograd planes of {self.lanes}x2 s16{parts}"
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
-        self._spread_taps(s, isa, plain, self._taps(packed, "s16"))
-        self._sum_taps(s, isa, packed)
-        self._transform(s, isa, _F4.weights, packed, packed)
+    def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
+        self._spread_taps(s, plain, self._taps(packed, "s16"))
+        self._sum_taps(s, packed)
+        self._transform(s, _F4.weights, packed, packed)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
         taps = s.scratch("taps", 9 * self.plane_bytes)
-        self._transform(s, isa, _UNDO_WEIGHTS, packed, taps)
+        self._transform(s, _UNDO_WEIGHTS, packed, taps)
         scale = Combine("mul", View.constant(s, "f32", 1 / 64, 4))
-        self._convert(s, isa, self._taps(taps, "s16"), Epilogue(plain, (scale,)))
+        self._convert(s, self._taps(taps, "s16"), Epilogue(plain, (scale,)))
 
-    def _sum_taps(self, s: ScheduleBuilder, isa: Isa, packed: Word) -> None:
+    def _sum_taps(self, s: ScheduleBuilder, packed: Word) -> None:
         lanes, taps = self.panels * self.lanes, self._by_panel(packed)
         minus_one = View.constant(s, "s32", -1, 5)
         sums = self._totals(packed + self.trailer, "s32")
-        elementwise.clear(s, isa, sums, lanes + 1)
-        self._reduce(s, isa, 9, sums, sums, Accumulate(taps, minus_one))
+        elementwise.clear(s, sums, lanes + 1)
+        self._reduce(s, 9, sums, sums, Accumulate(taps, minus_one))
         if self.parts == 1:
             return
         # An f32 is exact far beyond the magnitudes that are safe.
         each = View.scratch(s, "magnitudes", "f32", (lanes,))
         totals = self._totals(each.address, "f32")
-        elementwise.clear(s, isa, each, lanes)
+        elementwise.clear(s, each, lanes)
         absolute = (Combine("mul", minus_one), Combine("max", taps))
-        self._reduce(s, isa, 9, taps, totals, *absolute, Combine("add", totals))
+        self._reduce(s, 9, taps, totals, *absolute, Combine("add", totals))
         largest = View(packed + self._magnitude_offset, "s32", (0,))
         keep_largest = Epilogue(largest, (Combine("max", largest),))
-        elementwise.apply(s, isa, (lanes,), each, keep_largest, parallel=False)
+        elementwise.apply(s, (lanes,), each, keep_largest)
 
     def arithmetic(
         self,
         s: ScheduleBuilder,
-        isa: Isa,
         problem: ConvolutionProblem,
         attr: PrimitiveAttr,
         weights: Word,
@@ -123,16 +116,16 @@ class ExactWeights(Planes):
         if self.parts > 1:
             safe = _safe_magnitude(attr)
             in_parts = s.read(weights + self._magnitude_offset, safe, safe + 1) - safe
-        source = WinogradSrcConf(isa.features, _F4.source)
+        source = WinogradSrcConf(s.isa.features, _F4.source)
         if not _is_centred(attr):
-            return Arithmetic(setup.widening(s, isa, problem, attr), source, in_parts)
+            return Arithmetic(zero_points.widening(s, attr, "s16", self.inputs), source, in_parts)
 
         # sum((src - zp) * w) = sum((src - centre) * w) + (zp - centre) * -sum(w)
-        zero_point = setup.zero_points(s, attr, "src", 1)
+        zero_point = zero_points.given(s, attr, "src", 1)
         centre = View.constant(s, "s32", 128, 1) if problem.src.dtype == "u8" else None
         levels = (zero_point, centre and View.constant(s, "s32", -128, 1))
         sums = View(weights + self.trailer, "s32", (4,))
         terms = [Accumulate(sums, level) for level in levels if level]
-        correction = setup.summed(s, isa, "compensation", self.outputs, terms) if terms else None
+        correction = zero_points.summed(s, "compensation", self.outputs, terms) if terms else None
         as_words = [view and view._replace(dtype="s16") for view in (zero_point, centre)]
         return Arithmetic(Conversion("s16", *as_words), source, in_parts, correction=correction)

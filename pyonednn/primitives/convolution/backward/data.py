@@ -1,8 +1,9 @@
-"""The gradient of a 1x1 convolution's source: a forward convolution with the weights transposed.
+"""The gradient of a 1x1 convolution's source: the GEMM, with the weights transposed.
 
 Its results go to the pixels of diff_src that the forward pass read, and the others are zeroed.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,24 +12,29 @@ from pyonednn import reference
 from pyonednn.base.errors import invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.integers import ceil_div
-from pyonednn.base.isa import Isa
+from pyonednn.base.sizes import Size
 from pyonednn.execution import primitive
 from pyonednn.execution.arguments import Argument, Tensor
 from pyonednn.execution.dispatch import Implementation, Plan
 from pyonednn.execution.schedule import ScheduleBuilder, Word
-from pyonednn.execution.tensor_checks import check_desc, check_no_arithmetic, output_desc
+from pyonednn.execution.tensor_checks import (
+    MAX_REDUCTION,
+    check_desc,
+    check_no_arithmetic,
+    output_desc,
+)
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Epilogue
-from pyonednn.planning.layer import Layer, pointwise_axis
+from pyonednn.planning.gemm.arithmetic import Product, choose_panels
+from pyonednn.planning.gemm.panels import Panels
+from pyonednn.planning.gemm.stage import multiply
+from pyonednn.planning.layer import Layer, flattened
 from pyonednn.planning.packing import Packing
-from pyonednn.planning.staging import staged
+from pyonednn.planning.stand_ins import with_stand_ins
 from pyonednn.planning.view import View
-from pyonednn.primitives.convolution import arithmetic, direct, gradients
-from pyonednn.primitives.convolution.panels import Panels
+from pyonednn.primitives.convolution.backward import checks
 from pyonednn.primitives.convolution.problem import (
-    MAX_REDUCTION,
     ConvolutionAlgorithm,
-    ConvolutionProblem,
 )
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
@@ -55,10 +61,10 @@ class BackwardDataProblem:
         diff_dst = check_desc("diff_dst", diff_dst, any_is="axb")
         weights = check_desc("weights", weights, packed=True)
         diff_src = check_desc("diff_src", diff_src, packed=True)
-        axes = gradients.forward_axes(diff_src, weights, diff_dst, geometry)
+        axes = checks.forward_axes(diff_src, weights, diff_dst, geometry)
         if weights.dims[-diff_dst.ndim] > MAX_REDUCTION:
             raise invalid("weights' dims", weights.dims, "at most 2**21 outputs in each group")
-        gradients.check_types({"diff_dst": diff_dst, "weights": weights}, {"diff_src": diff_src})
+        checks.check_types({"diff_dst": diff_dst, "weights": weights}, {"diff_src": diff_src})
         diff_src = output_desc("diff_src", diff_src, diff_src.dims, like=diff_dst)
         return BackwardDataProblem(diff_dst, weights, diff_src, axes)
 
@@ -88,7 +94,7 @@ class TransposedPanels(Packing):
     panels: Panels
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         return self.panels.size
 
     @property
@@ -96,18 +102,18 @@ class TransposedPanels(Packing):
         return self.panels.plain_types
 
     @property
-    def plain_dims(self) -> tuple[int, ...]:
+    def plain_dims(self) -> tuple[Size, ...]:
         groups, outputs, inputs, *kernel = self.panels.plain_dims
         return (groups, inputs, outputs, *kernel)
 
     def __str__(self) -> str:
         return f"transposed {self.panels}"
 
-    def pack(self, s: ScheduleBuilder, isa: Isa, plain: View, packed: Word) -> None:
-        self.panels.pack(s, isa, self._transposed(plain), packed)
+    def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
+        self.panels.pack(s, self._transposed(plain), packed)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
-        self.panels.unpack(s, isa, packed, self._transposed(plain))
+    def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
+        self.panels.unpack(s, packed, self._transposed(plain))
 
     def _transposed(self, plain: View) -> View:
         *groups, outputs, inputs = range(len(plain.strides) - len(self.panels.kernel))
@@ -124,14 +130,15 @@ class _Reads(NamedTuple):
 
     @staticmethod
     def of(axis: Axis) -> "_Reads":
-        first = ceil_div(axis.pad_left, axis.stride)
-        end = min(ceil_div(axis.input + axis.pad_left, axis.stride), axis.output)
+        pad_left = axis.pad_left
+        first = ceil_div(pad_left, axis.stride)
+        end = min(ceil_div(axis.input + pad_left, axis.stride), axis.output)
         if end <= first:
             return _Reads(0, 0, 0, 1)
-        return _Reads(first, first * axis.stride - axis.pad_left, end - first, axis.stride)
+        return _Reads(first, first * axis.stride - pad_left, end - first, axis.stride)
 
     def gaps(self, inputs: int) -> Iterator[tuple[int, int, int]]:
-        """The inputs left unread, as (first, runs, length), with the runs a stride apart."""
+        """The inputs left unread, as (first, count, length), with the gaps a stride apart."""
         whole_strides = min(self.outputs, (inputs - self.first_input) // self.stride)
         rest = self.first_input + whole_strides * self.stride + (whole_strides < self.outputs)
         yield 0, 1, self.first_input
@@ -140,7 +147,7 @@ class _Reads(NamedTuple):
 
 
 def _zero_unread(
-    s: ScheduleBuilder, isa: Isa, view: View, dims: Sequence[int], reads: Sequence[_Reads]
+    s: ScheduleBuilder, view: View, dims: Sequence[Size], reads: Sequence[_Reads]
 ) -> View:
     """Returns the view of the pixels that remain."""
     zero = View.constant(s, "s32", 0, len(dims) + 1)
@@ -150,43 +157,37 @@ def _zero_unread(
         strided = view._replace(
             strides=(*view.strides[:axis], step * read.stride, *view.strides[axis + 1 :])
         )
-        in_runs = strided.with_axes((*range(len(dims)), None))
-        for first, runs, length in read.gaps(dims[axis]):
-            extents[axis] = runs
-            gaps = in_runs._replace(
+        in_gaps = strided.with_axes((*range(len(dims)), None))
+        for first, count, length in read.gaps(dims[axis]):
+            extents[axis] = count
+            gaps = in_gaps._replace(
                 address=view.address + first * step, strides=(*strided.strides, step)
             )
-            elementwise.copy(s, isa, (*extents, length), zero, gaps)
+            elementwise.copy(s, (*extents, length), zero, gaps)
         extents[axis] = read.outputs
         view = strided._replace(address=view.address + read.first_input * step)
     return view
 
 
-def _transposed_problem(problem: BackwardDataProblem, spatial: Sequence[int]) -> ConvolutionProblem:
-    src, dst, weights = problem.diff_dst, problem.diff_src, problem.weights
-    *groups, outputs, inputs = weights.dims[: -len(spatial)]
-    return ConvolutionProblem(
-        src=MemoryDesc((*src.dims[:2], *spatial), src.dtype),
-        weights=MemoryDesc((*groups, inputs, outputs, *[1] * len(spatial)), weights.dtype, "any"),
-        bias=None,
-        dst=MemoryDesc((*dst.dims[:2], *spatial), dst.dtype),
-        axes=tuple(map(pointwise_axis, spatial)),
-        algorithm=ConvolutionAlgorithm.direct,
-    )
+def _product(problem: BackwardDataProblem, attr: PrimitiveAttr) -> Product:
+    """The forward convolution's, with its channels swapped."""
+    weights, spatial = problem.weights, len(problem.axes)
+    *groups, outputs, inputs = weights.dims[:-spatial]
+    channels = (math.prod(groups), inputs, outputs)
+    return Product(problem.diff_dst.dtype, weights.dtype, attr, *channels, (1,) * spatial)
 
 
 def init_conf(problem: BackwardDataProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    gradients.require_pointwise(problem.axes)
-    s, isa = ScheduleBuilder(engine.threads), engine.required_isa
+    checks.require_pointwise(problem.axes)
+    s = ScheduleBuilder(engine)
     reads = [_Reads.of(axis) for axis in problem.axes]
-    forward = _transposed_problem(problem, [read.outputs for read in reads])
-    panels = arithmetic.choose_panels(isa, forward, attr)
-    weights_desc, weights = TransposedPanels(panels).provide(s, isa, problem.weights)
+    product = _product(problem, attr)
+    panels = choose_panels(s.isa, product)
+    weights_desc, weights = TransposedPanels(panels).provide(s, problem.weights)
 
     dims = problem.diff_src.dims
-    with staged(
+    with with_stand_ins(
         s,
-        isa,
         View.of(s.buffer("diff_dst"), problem.diff_dst),
         problem.diff_dst.dims,
         Epilogue(View.of(s.buffer("diff_src"), problem.diff_src)),
@@ -194,11 +195,12 @@ def init_conf(problem: BackwardDataProblem, attr: PrimitiveAttr, engine: Engine)
         lambda view: view.is_walkable(channel=1),
     ) as (diff_dst, output):
         src = diff_dst.at((0, 0, *(read.first_output for read in reads)))
-        dst = _zero_unread(s, isa, output.dst, dims, reads)
+        dst = _zero_unread(s, output.dst, dims, reads)
         order = (0, *range(2, len(dims)), 1)
-        axes = (pointwise_axis(dims[0]), *forward.axes)
+        axes = tuple(map(Axis.pointwise, (dims[0], *(read.outputs for read in reads))))
         layer = Layer(axes, src.with_axes(order), Epilogue(dst.with_axes(order)))
-        direct.convolve(s, engine, forward, attr, layer, panels, weights)
+        if all(axis.output for axis in axes):
+            multiply(s, flattened(layer), product, panels, weights)
     return Plan(problem.descs(weights_desc), s.finish())
 
 

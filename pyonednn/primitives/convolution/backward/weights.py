@@ -17,8 +17,8 @@ from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.layer import flattened, open_layer
 from pyonednn.planning.view import View
-from pyonednn.primitives.convolution import gradients
-from pyonednn.primitives.convolution.outer_products import Result, sum_outer_products
+from pyonednn.primitives.convolution.backward import checks
+from pyonednn.primitives.convolution.backward.outer_products import Result, sum_outer_products
 from pyonednn.primitives.convolution.problem import ConvolutionAlgorithm
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
@@ -47,12 +47,12 @@ class BackwardWeightsProblem:
         src = check_desc("src", src, any_is="axb")
         diff_dst = check_desc("diff_dst", diff_dst, any_is="axb")
         diff_weights = check_desc("diff_weights", diff_weights, any_is="abx")
-        axes = gradients.forward_axes(src, diff_weights, diff_dst, geometry)
+        axes = checks.forward_axes(src, diff_weights, diff_dst, geometry)
         if diff_bias is not None:
             row = MemoryDesc(diff_dst.dims[1:2], "f32")
             diff_bias = output_desc("diff_bias", diff_bias, row.dims, like=row)
         problem = BackwardWeightsProblem(src, diff_dst, diff_weights, diff_bias, axes)
-        gradients.check_types({"src": src, "diff_dst": diff_dst}, problem.results)
+        checks.check_types({"src": src, "diff_dst": diff_dst}, problem.results)
         return problem
 
     @property
@@ -79,8 +79,8 @@ class BackwardWeightsProblem:
 
 
 def init_conf(problem: BackwardWeightsProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    gradients.require_pointwise(problem.axes)
-    s, isa, rank = ScheduleBuilder(engine.threads), engine.required_isa, problem.diff_dst.ndim
+    checks.require_pointwise(problem.axes)
+    s, rank = ScheduleBuilder(engine), problem.diff_dst.ndim
     weights = problem.diff_weights
     grouped = (0, 1, 2) if weights.ndim > rank else (None, 0, 1)
     results = [
@@ -97,13 +97,13 @@ def init_conf(problem: BackwardWeightsProblem, attr: PrimitiveAttr, engine: Engi
         # As a layer, src is multiplied by diff_dst, into a sum that has no spatial axes.
         diff_dst = View.of(s.buffer("diff_dst"), problem.diff_dst)
         product = Epilogue(View(0, "f32", (0,) * rank), (Combine("mul", diff_dst),))
-        with open_layer(s, isa, problem.src, problem.diff_dst, problem.axes, product) as layer:
+        with open_layer(s, problem.src, problem.diff_dst, problem.axes, product) as layer:
             axes, src, product = flattened(layer)
             _, diff_dst = product.views()
-            sum_outer_products(s, engine, axes, src, diff_dst, *results)
+            sum_outer_products(s, axes, src, diff_dst, *results)
     else:
         for view, dims in results:
-            elementwise.copy(s, isa, dims, View.constant(s, "s32", 0, len(dims)), view)
+            elementwise.copy(s, dims, View.constant(s, "s32", 0, len(dims)), view)
     return Plan(problem.reference_descs(), s.finish())
 
 

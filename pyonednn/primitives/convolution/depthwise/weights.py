@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pyonednn.base.integers import ceil_div
-from pyonednn.base.isa import Isa
 from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Accumulate, Epilogue
@@ -99,7 +98,6 @@ class DepthwiseWeights(Packing):
     def pack(
         self,
         s: ScheduleBuilder,
-        isa: Isa,
         plain: View,
         packed: Word,
         zero_point: View | None = None,
@@ -108,20 +106,20 @@ class DepthwiseWeights(Packing):
         dense = View.scratch(s, "dense_weights", self.dtype, self.plain_dims)
         minus_one = View.constant(s, "s32", -1, len(self.plain_dims))
         steps = () if zero_point is None else (Accumulate(zero_point, minus_one),)
-        elementwise.apply(s, isa, self.plain_dims, plain, Epilogue(dense, steps))
-        elementwise.clear(s, isa, View(packed, "s32", ()), self.size // 4)
+        elementwise.apply(s, self.plain_dims, plain, Epilogue(dense, steps))
+        elementwise.clear(s, View(packed, "s32", ()), self.size // 4)
         for dims, source, target in self._parts(dense.address, packed):
-            elementwise.copy(s, isa, dims, source, target)
+            elementwise.copy(s, dims, source, target)
         if self.dtype == "s8":
             dims = (self.channels, math.prod(self.kernel))
             sums = View(packed + self.sums_offset, "s32", (4, 0))
-            elementwise.subtract_each(s, isa, dims, View.dense(dense.address, "s8", dims), sums)
+            elementwise.subtract_each(s, dims, View.dense(dense.address, "s8", dims), sums)
 
-    def unpack(self, s: ScheduleBuilder, isa: Isa, packed: Word, plain: View) -> None:
+    def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
         dense = View.scratch(s, "dense_weights", self.dtype, self.plain_dims)
         for dims, target, source in self._parts(dense.address, packed):
-            elementwise.copy(s, isa, dims, source, target)
-        elementwise.copy(s, isa, self.plain_dims, dense, plain)
+            elementwise.copy(s, dims, source, target)
+        elementwise.copy(s, self.plain_dims, dense, plain)
 
     @property
     def plain_types(self) -> tuple[str, ...]:

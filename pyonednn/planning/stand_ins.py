@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from pyonednn.base.isa import Isa
+from pyonednn.base.sizes import Size, minimum
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Epilogue
@@ -11,33 +11,32 @@ from pyonednn.planning.view import View
 
 
 @contextmanager
-def staged(
+def with_stand_ins(
     s: ScheduleBuilder,
-    isa: Isa,
     src: View,
-    src_dims: Sequence[int],
+    src_dims: Sequence[Size],
     epilogue: Epilogue,
-    dst_dims: Sequence[int],
+    dst_dims: Sequence[Size],
     usable: Callable[[View], bool],
 ) -> Iterator[tuple[View, Epilogue]]:
     """Gives the block row-major stand-ins for the views that are not `usable`."""
 
-    def stand_in(view: View, dims: Sequence[int]) -> tuple[View, list[int]]:
+    def stand_in(view: View, dims: Sequence[Size]) -> tuple[View, list[Size]]:
         # An axis without a stride has one element, or none.
-        own = [d if stride else min(d, 1) for d, stride in zip(dims, view.strides, strict=True)]
-        plain = View.scratch(s, "staged", view.dtype, own)
+        own = [minimum(dim, 1) if view.broadcasts(axis) else dim for axis, dim in enumerate(dims)]
+        plain = View.scratch(s, "stand_in", view.dtype, own)
         s.note("a tensor with unusual blocks is reordered whole, through scratch of its own size")
         return plain, own
 
-    def readable(view: View, dims: Sequence[int] = dst_dims) -> View:
+    def readable(view: View, dims: Sequence[Size] = dst_dims) -> View:
         if usable(view):
             return view
         plain, own = stand_in(view, dims)
-        elementwise.copy(s, isa, own, view, plain)
+        elementwise.copy(s, own, view, plain)
         return plain
 
     dst = epilogue.dst
     target = dst if usable(dst) else stand_in(dst, dst_dims)[0]
     yield readable(src, src_dims), epilogue._replace(dst=target).map(readable)
     if target is not dst:
-        elementwise.copy(s, isa, dst_dims, target, dst)
+        elementwise.copy(s, dst_dims, target, dst)

@@ -1,0 +1,1 @@
+"""Both gradients of a convolution."""

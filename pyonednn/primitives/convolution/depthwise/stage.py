@@ -1,0 +1,144 @@
+"""The depthwise stage: each task pads a band of some channels and runs the depthwise kernel."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from pyonednn._native import EPILOGUE_REGISTERS, DepthwiseConf, TilingConf
+from pyonednn.base.buffers import CACHE_LINE
+from pyonednn.base.integers import round_up
+from pyonednn.base.sizes import Size
+from pyonednn.execution.dispatch import Refusal
+from pyonednn.execution.schedule import ScheduleBuilder, Word
+from pyonednn.planning import elementwise, planar
+from pyonednn.planning.band import SLACK, Band, Conversion, Taps, band_pixels
+from pyonednn.planning.epilogue import Epilogue
+from pyonednn.planning.gemm.tiles import Dot
+from pyonednn.planning.layer import Layer, LayerStage, describe, frame_at
+from pyonednn.planning.spans import Region, Span, origin_of, tile_size
+from pyonednn.planning.stage import Block, Cost
+from pyonednn.planning.view import ELEMENT_SIZES, View, Words
+from pyonednn.primitives.convolution.depthwise.weights import DepthwiseWeights
+from pyonednn.values.engine import Engine
+from pyonednn.values.geometry import Axis
+
+_TILE_VECTORS = 2
+_LARGEST_BAND = 1 << 30  # Its taps are reached through 32-bit displacements.
+
+
+class DepthwiseStage(LayerStage):
+    def __init__(
+        self,
+        engine: Engine,
+        layer: Layer,
+        layout: DepthwiseWeights,
+        weights: Word,
+        conversion: Conversion,
+    ) -> None:
+        self._engine, self._layout, self._weights = engine, layout, weights
+        self._conversion = conversion
+        self._tile_channels = _TILE_VECTORS * layout.lanes
+        most = (engine.required_isa.registers - EPILOGUE_REGISTERS) // _TILE_VECTORS
+        self._tile_pixels = tile_size(layer.axes[-1].output, most)
+        multiple = math.lcm(CACHE_LINE, self._tile_channels * layout.multiplier)
+        super().__init__(layer.axes, layout.channels, (1, self._tile_pixels, multiple))
+
+        tuning = engine.tuning
+        self._vector_cycles = math.prod(layout.kernel) * tuning.fused_dot + tuning.finished_vector
+        self._turned_bytes = planar.turned_bytes(layer.epilogue, layout.channels)
+        self._band_pixels = functools.cache(functools.partial(band_pixels, layer.axes))
+
+    @property
+    def reads(self) -> Sequence[Axis | Size]:
+        groups = self._layout.groups
+        return (*self.axes, Axis.pointwise(groups) if self._layout.multiplier == 1 else groups)
+
+    def _pixel_bytes(self, channels: int) -> int:
+        loaded = self._layout.lanes * self._layout.vectors
+        return round_up(channels, loaded) * ELEMENT_SIZES[self._conversion.dtype]
+
+    def cost(self, block: Block) -> Cost:
+        (rows, pixels, channels), tuning = block[-3:], self._engine.tuning
+        copied, outputs = self._band_pixels(rows, pixels), rows * pixels * channels
+        band = copied * self._pixel_bytes(channels)
+        cycles = outputs / self._layout.lanes * self._vector_cycles + 3 * tuning.call
+        # A band that leaves L1 goes to L2 and comes back.
+        cycles += band / tuning.l2_rate * (1 if band < self._engine.cpu.l1 * 3 // 4 else 2)
+        if channels < self._layout.channels:
+            cycles += copied * tuning.strided_pixel
+        return Cost(cycles, band + outputs * self._turned_bytes)
+
+    def prepare(self, s: ScheduleBuilder, block: Block) -> None:
+        if self._band_pixels(*block[-3:-1]) * self._pixel_bytes(block[-1]) > _LARGEST_BAND:
+            raise Refusal("one task's source would pass 1 GiB")
+        s.note(
+            f"{self._layout.dtype} tiles of {self._tile_pixels} pixels x {self._tile_channels} "
+            f"channels, in tasks of {describe(block)}"
+        )
+
+    def emit(self, s: ScheduleBuilder, region: Region, src: View, epilogue: Epilogue) -> None:
+        with planar.turned_outputs(s, epilogue, region) as turned:
+            self._multiply(s, region, self._source(s, region, src), turned)
+
+    def _source(self, s: ScheduleBuilder, region: Region, src: View) -> Taps:
+        (*origin, _), (*_, rows, pixels, channels) = origin_of(region), region
+        layout, multiplier = self._layout, self._layout.multiplier
+        band = Band(self.axes, rows.most, pixels.most, self._pixel_bytes(channels.most))
+        # The tap of zero weight that fills up a pair may lie past the band.
+        *_, (_, column_stride) = self._tap_axes(band.taps(0))
+        address = s.scratch("band", band.nbytes + column_stride * (layout.vectors - 1) + SLACK)
+
+        narrow, narrow_address, inputs = band, address, channels.most // multiplier
+        if multiplier > 1:
+            narrow = Band(self.axes, rows.most, pixels.most, self._pixel_bytes(inputs))
+            narrow_address = s.scratch("narrow_band", narrow.nbytes + SLACK)
+        first, count = (s.clamp(n, divisor=multiplier) for n in (channels.start, channels.length))
+        frame, outputs = frame_at(origin, first, layout.lanes), (rows.length, pixels.length)
+        pieces = [4 * self._tile_channels, *Span.of(layout.groups).pieces(self._tile_channels)]
+        narrow.fill(s, narrow_address, src, frame, self._conversion, outputs, count, pieces)
+        if multiplier > 1:
+            dtype = self._conversion.dtype
+            size = ELEMENT_SIZES[dtype]
+            once = View(narrow_address, dtype, (narrow.pixel_bytes, size, 0))
+            repeated = View(address, dtype, (band.pixel_bytes, multiplier * size, size))
+            elementwise.copy(s, (band.pixels, inputs, multiplier), once, repeated)
+        return band.taps(address)
+
+    def _tap_axes(self, a: Taps) -> list[tuple[int, int]]:
+        """The (count, stride) of each axis with several taps, behind two of one tap."""
+        axes = [(axis.kernel, n) for axis, n in zip(self.axes, a.strides, strict=True)]
+        return [(1, 0), (1, 0), *((taps, stride) for taps, stride in axes if taps > 1)]
+
+    def _multiply(self, s: ScheduleBuilder, region: Region, a: Taps, epilogue: Epilogue) -> None:
+        (*origin, first), layout = origin_of(region), self._layout
+        *loops, (rows, row_stride), (columns, column_stride) = self._tap_axes(a)
+        patch_rows, patch_columns = layout.patch
+        loops += [(rows // patch_rows, row_stride)]
+        loops += [(columns // patch_columns, patch_columns * column_stride)]
+        loops = [loop for loop in loops if loop[0] > 1]
+
+        b_channel = layout.vector_bytes // (layout.lanes * layout.vectors)
+        words: Words = {"a": a.address, "a_row": a.row, "b": self._weights + first * b_channel}
+        *_, height, pixels, channels = region
+        words |= {"rows": height.length, "pixels": pixels.length, "channels": channels.length}
+        for level, (count, a_tap) in enumerate(loops):
+            b_tap = layout.patch_bytes * math.prod(inner for inner, _ in loops[level + 1 :])
+            words |= {f"taps{level}": count, f"a_tap{level}": a_tap, f"b_tap{level}": b_tap}
+        conf = DepthwiseConf(
+            isa=s.isa.features,
+            dot=Dot.of(layout.dtype),
+            tiling=TilingConf(
+                pixels.every_piece(self._tile_pixels),
+                channels.pieces(self._tile_channels),
+                channels_innermost=True,
+            ),
+            tap_levels=len(loops),
+            products=[
+                [row * row_stride + column * column_stride for row, column in taps]
+                for taps in layout.products()
+            ],
+            a_pixel=a.pixel,
+            b_channel=b_channel,
+            epilogue=epilogue.bind(frame_at(origin, first, layout.lanes), words),
+        )
+        s.call(conf, **words)
