@@ -14,6 +14,8 @@ struct Use {
   int product;
 };
 
+using RankedTaps = std::pair<int, std::vector<int>>;
+
 class DepthwiseGenerator {
  public:
   explicit DepthwiseGenerator(const DepthwiseConf& conf)
@@ -70,14 +72,17 @@ class DepthwiseGenerator {
     }
   }
 
-  // Who multiplies each distinct set of A's taps.
-  std::map<std::vector<int>, std::vector<Use>> uses_by_taps(int pixels) const {
-    std::map<std::vector<int>, std::vector<Use>> uses;
+  // Who multiplies each distinct set of A's taps, by rising address within each rank. Floats must
+  // be summed in the order of their products, so each product that steps back starts a rank.
+  std::map<RankedTaps, std::vector<Use>> uses_by_taps(int pixels) const {
+    std::map<RankedTaps, std::vector<Use>> uses;
     for (int pixel = 0; pixel < pixels; ++pixel) {
       int product = 0;
+      int rank = 0;
       for (std::vector<int> taps : conf_.products) {
+        if (conf_.dot == Dot::f32 && product > 0 && taps < conf_.products[product - 1]) ++rank;
         for (int& offset : taps) offset += pixel * conf_.a_pixel;
-        uses[taps].push_back({pixel, product++});
+        uses[{rank, taps}].push_back({pixel, product++});
       }
     }
     return uses;
@@ -88,8 +93,8 @@ class DepthwiseGenerator {
                 const std::function<const Vec&(int pixel, int half)>& sum) {
     const auto factors = e_.vecs(together_);
     std::set<int> started;
-    for (const auto& [taps, uses] : uses_by_taps(pixels)) {
-      load_factors(factors, a, taps);
+    for (const auto& [ranked, uses] : uses_by_taps(pixels)) {
+      load_factors(factors, a, ranked.second);
       for (const auto& [pixel, product] : uses) {
         const bool first = conf_.tap_levels == 0 && started.insert(pixel).second;
         for (int half = 0; half < together_; ++half) {

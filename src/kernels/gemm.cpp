@@ -19,6 +19,7 @@ class GemmGenerator {
     if (conf_.prefetches) ahead_.emplace(e_.gpr());
     for_each_tile(e_, conf_.tiling, [&](const Position& position, int pixels, int channels) {
       Tile tile(e_, position, pixels, channels, accumulator_of(conf_.dot));
+      start_sums(tile);
       accumulate(tile);
       finish_tile(e_, conf_.epilogue, tile);
     });
@@ -26,6 +27,22 @@ class GemmGenerator {
   }
 
  private:
+  void start_sums(const Tile& tile) {
+    // Where a product takes an addition of its own, the first of a single tap needs none. A float's
+    // must stay, since it turns -0 into 0.
+    from_zero_ = !conf_.start && conf_.tap_levels == 0 && conf_.terms > 0 &&
+                 tile.type == DataType::s32 && e_.dot_temporaries(conf_.dot) > 0;
+    if (conf_.start) {
+      Cursor sums(e_, *conf_.start, tile.position);
+      for (int pixel = 0; pixel < tile.pixels; ++pixel) {
+        for (int vector = 0; vector < tile.vectors; ++vector)
+          sums.load(tile.at(pixel, vector), pixel, vector * tile.lanes, tile.channels_in(vector));
+      }
+    } else if (!from_zero_) {
+      for (const Vec& sum : tile.values) e_.zero(sum);
+    }
+  }
+
   void accumulate(const Tile& tile) {
     const auto a = e_.load_argument("a");
     const auto b = e_.load_argument("b");
@@ -33,11 +50,6 @@ class GemmGenerator {
     advance(e_, a, tile.position.pixel, conf_.a_pixel);
     advance(e_, b, tile.position.channel, conf_.b_vector / e_.lanes());
     if (ahead_) aim_prefetch(tile.position, b);
-    // Where a product takes an addition of its own, the first of a single tap needs none.
-    from_zero_ = conf_.tap_levels == 0 && conf_.terms > 0 && e_.dot_temporaries(conf_.dot) > 0;
-    if (!from_zero_) {
-      for (const Vec& sum : tile.values) e_.zero(sum);
-    }
     const auto all_taps = [&] {
       for_each_tap(e_, conf_.tap_levels, {{"a", a}, {"b", b}}, [&] { tap(tile, a, b); });
     };
@@ -154,6 +166,7 @@ Words GemmConf::words() const {
   if (terms == 0) words.insert(words.end(), {"term_groups", "odd_terms"});
   TilingConf::add_words(words);
   add_tap_words(words, tap_levels, {"a", "b"});
+  if (start) start->add_words(words);
   epilogue.add_words(words);
   return words;
 }

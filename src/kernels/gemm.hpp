@@ -2,6 +2,7 @@
 //
 //   dst[row, pixel, channel] = epilogue(sum over taps and terms of A[row, pixel] . B[channel])
 //
+// Each output is one chain of terms, in the order of the taps, from zero or from `start`.
 // A term takes one 32-bit lane of A, broadcast, against whole vectors of B. Padding is not its
 // concern: every tap that it is given is read, and so is all of B's last vector. With
 // Dot::safe_u8s8, each tap of B is a segment as stagger.hpp leaves it.
@@ -11,8 +12,8 @@
 
 namespace pyonednn {
 
-// Words: `a`, `a_row`, `b`, `prefetch`, `prefetch_stride`, and those of the tiling, the taps and
-// the epilogue. Strides are in bytes.
+// Words: `a`, `a_row`, `b`, `prefetch`, `prefetch_stride`, and those of the operands, the tiling,
+// the taps and the epilogue. Strides are in bytes.
 struct GemmConf {
   IsaFeatures isa = 0;
   Dot dot = Dot::f32;
@@ -26,9 +27,11 @@ struct GemmConf {
   // Whether to fetch the B of the next tile of channels meanwhile: from `prefetch` bytes beyond
   // this one's, and `prefetch_stride` further for every `gemm_unroll` terms.
   bool prefetches = false;
+  // Sums to go on from, so that a reduction in parts is the same chain as a whole one.
+  std::optional<OperandConf> start;
   EpilogueConf epilogue;
   PYONEDNN_FIELDS(isa, dot, tiling, tap_levels, terms, a_pixel, a_term, b_term, b_vector,
-                  prefetches, epilogue);
+                  prefetches, start, epilogue);
 
   Words words() const;
   Code generate() const;

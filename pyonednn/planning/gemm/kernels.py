@@ -83,7 +83,8 @@ class VectorGemm:
             b_term=operands.b_term,
             b_vector=operands.b_vector,
             prefetches=operands.prefetch is not None,
-            epilogue=_adding_start(outputs).bind(outputs.frame, words),
+            start=outputs.start and outputs.start.bind("start", outputs.frame, words),
+            epilogue=outputs.epilogue.bind(outputs.frame, words),
         )
         s.call(conf, **words)
 
@@ -138,6 +139,7 @@ def _channel_pieces(channels: Span, tile: GemmTile, lanes: int) -> list[int]:
 
 
 def _adding_start(outputs: Outputs) -> Epilogue:
+    """AMX always sums from zero."""
     if (sums := outputs.start) is None:
         return outputs.epilogue
     return outputs.epilogue.after(Combine("add", sums) if sums.dtype == "f32" else Accumulate(sums))
