@@ -1,12 +1,16 @@
 """One plan for many shapes: it gives the bits of a static plan, and nothing is planned again."""
 
+import itertools
+import sys
+
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
 from pyonednn.onnx import Session
-from support.engines import NATIVE_ISAS, engine_for
+from support.engines import INT8_ISAS, NATIVE_ISAS, engine_for
 from support.onnx_models import Net, images
 from support.tensors import assert_same_bits
 
@@ -144,3 +148,66 @@ def test_any_sequence_of_shapes_has_the_bits_of_static_plans(seed, int8, traffic
         ours, alone = outcome(lambda: session, x), outcome(lambda: session_for(shape), x)  # noqa: B023
         for got, expected in zip(ours, alone, strict=True):
             assert_same_bits(got, expected)
+
+
+@pytest.mark.parametrize("isa", INT8_ISAS[-2:])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_widest_isas_have_those_bits_too(seed, isa):
+    """Where they are emulated, no kernel may leave its tensors at any shape."""
+    model = Drawing((None, 20, None, None), seed, int8=True).model(20)
+    session, native = Session(model, engine_for(isa, 2)), Session(model)
+    for batch, height, width in ((1, 3, 7), (2, 1, 1), (1, 2, 18)):
+        feeds = {"x": images(batch, 20, height, width)}
+        for got, expected in zip(session.run(None, feeds), native.run(None, feeds), strict=True):
+            assert_same_bits(got, expected)
+
+
+SHAPES = list(itertools.product((2, 1, 3), (8, 1, 2, 13), (30, 1, 2, 7, 64, 129)))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_one_plan_serves_every_shape(seed, int8, threads):
+    channels = CHANNELS[seed % len(CHANNELS)]
+    model = Drawing((None, channels, None, None), seed, int8).model(channels)
+    session = Session(model, dnn.Engine(threads=threads))
+    for batch, height, width in SHAPES[:: -1 if seed % 2 else 1]:
+        session.explain({"x": np.zeros((batch, channels, height, width), np.float32)})
+    assert len(session._plans.plans()) == 1
+
+
+def test_a_covered_shape_runs_no_planning():
+    session = Session(Drawing((None, 8, None, None), 0, int8=True).model(8))
+    session.run(None, {"x": images(1, 8, 5, 30)})
+    feeds, modules = {"x": images(2, 8, 9, 17)}, set()
+    sys.setprofile(lambda frame, *_: modules.add(frame.f_globals["__name__"]))
+    try:
+        session.run(None, feeds)
+    finally:
+        sys.setprofile(None)
+    assert "pyonednn.onnx.run.plan" in modules
+    planning = ("execution", "planning", "primitives", "base.sizes", "onnx.passes")
+    assert not [m for m in modules if m.removeprefix("pyonednn.").startswith(planning)]
+
+
+def test_a_broken_guard_makes_a_new_plan():
+    n = Net((None, 4))
+    session = Session(n.model(n.Relu(n.Add(n.x, n.input("y", (None, 4))))))
+    counts = []
+    for x_rows, y_rows in ((2, 2), (5, 5), (1, 1), (3, 1), (7, 1), (0, 0), (4, 4)):
+        x, y = images(x_rows, 4), images(y_rows, 4, seed=1)
+        assert_same_bits(*session.run(None, {"x": x, "y": y}), np.maximum(x + y, 0))
+        counts.append(len(session._plans.plans()))
+    assert counts == [1, 1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_arena_stays_near_that_of_a_static_plan(seed):
+    def arena_bytes(session, shape):
+        return int(session.explain({"x": np.zeros(shape, np.float32)}).splitlines()[-1].split()[0])
+
+    session = Session(Drawing((None, 8, None, None), seed, int8=True).model(8))
+    for shape in ((1, 8, 16, 32), (3, 8, 48, 200), (2, 8, 12, 20)):
+        static = Session(Drawing(shape, seed, int8=True).model(8))
+        assert arena_bytes(session, shape) <= 1.25 * arena_bytes(static, shape)
