@@ -1,6 +1,7 @@
 """Matmul against the reference, on every ISA, thread count and layout."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -62,11 +63,21 @@ def int8_requests(draw, most):
     return request | {"attr": attr}
 
 
+def implementation(pd):
+    """AMX takes what fills one of its tiles."""
+    (*_, depth), dtype = pd.src_desc.dims, pd.src_desc.dtype
+    takes_type = dtype == "bf16" or (dtype.is_integer and not pd.attr.zero_points.get("src"))
+    fills_a_tile = depth * dtype.size >= 64 and pd.dst_desc.dims[-1] >= 16
+    if pd.engine.isa == "avx512_core_amx" and takes_type and fills_a_tile:
+        return "amx:avx512_core_amx"
+    return f"matmul:{vector_isa(pd.engine)}"
+
+
 def run(request, engine, seed):
     """The descriptor, its result, and the reference's arguments."""
     rng = np.random.default_rng(seed)
     pd = dnn.Matmul.PrimitiveDesc(**request, engine=engine)
-    assert pd.impl_info == f"matmul:{vector_isa(engine)}"
+    assert pd.impl_info == implementation(pd)
     descs = {"src": pd.src_desc, "weights": pd.weights_desc, "dst": pd.dst_desc}
     descs |= {"bias": pd.bias_desc} if pd.bias_desc else {}
     arrays = {name: random_values(rng, desc.dims, desc.dtype) for name, desc in descs.items()}
@@ -108,6 +119,26 @@ def test_floats_are_within_their_sums_rounding(data, dtype, engine, seed):
     expected = dnn.reference.matmul(*inputs, dtype="f32")
     magnitude = dnn.reference.matmul(*map(abs, inputs), dtype="f32")
     assert_close_sum(got, expected, magnitude, terms=request["src"].dims[-1] + 2)
+
+
+@pytest.mark.parametrize(("batch", "layout"), [(1, "any"), (1, None), (2, "any"), (2, None)])
+def test_amx_multiplies_matrices(batch, layout):
+    src, weights = (2, 19, 70), (batch, 70, 35)
+    request = {
+        "src": dnn.MemoryDesc(src, "s8"),
+        "weights": dnn.MemoryDesc(weights, "s8", layout),
+        "dst": dnn.MemoryDesc((2, 19, 35), "s32"),
+        "attr": dnn.PrimitiveAttr(zero_points={"src": 0, "weights": 4}),
+    }
+    assert check_exact(request, engine_for("avx512_core_amx", 2)).impl_info.startswith("amx:")
+
+
+@pytest.mark.parametrize("layout", ["any", "abc", "acb"])
+def test_small_matrices_are_shared_out_over_the_batch(layout):
+    src, weights = dnn.MemoryDesc((12, 5, 32), "u8"), dnn.MemoryDesc((12, 32, 16), "s8", layout)
+    request = {"src": src, "weights": weights, "dst": dnn.MemoryDesc((12, 5, 16), "s32")}
+    plan = check_exact(request, engine_for(NATIVE_ISAS[-1], 2)).explain(schedule=True)
+    assert re.findall(r"parallel for \w+ in range\((\d+)\)", plan) == ["12"]
 
 
 def test_one_row_shares_its_columns_between_threads():

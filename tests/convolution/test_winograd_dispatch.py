@@ -51,25 +51,39 @@ def test_8bit_refuses_a_zero_point_for_src():
         describe("winograd_8bit", attr=dnn.PrimitiveAttr(zero_points={"src": 0}))
 
 
-@pytest.mark.parametrize("threads", [1, 2])
+def machine(vendor, family, model, isa, l2, threads=1):
+    cpu = Cpu(dnn.Isa(isa).features, "", 32 << 10, l2, 32 << 20, vendor, family, model)
+    return dnn.Engine._with(cpu, None, threads=threads)
+
+
+ZEN_3 = ("AMD", 0x19, 0x01, "avx2", 1 << 19)
+ZEN_4 = ("AMD", 0x19, 0x11, "avx512_core_bf16", 1 << 20)
+ZEN_5 = ("AMD", 0x1A, 0x02, "avx512_core_bf16", 1 << 20)
+
+
+# In each of these, a race on that CPU has put one algorithm well ahead.
 @pytest.mark.parametrize(
-    ("isa", "inputs", "outputs", "side", "algorithm"),
+    ("cpu", "inputs", "outputs", "side", "algorithm"),
     [
-        ("avx2", 64, 64, 224, "winograd"),
-        ("avx2", 512, 512, 14, "winograd"),
-        ("avx2", 512, 512, 7, "direct"),
-        ("avx2", 512, 512, 2, "direct"),
-        ("avx2", 48, 192, 13, "winograd"),
-        ("avx2", 3, 64, 224, "direct"),
-        ("avx512_core_vnni", 64, 64, 224, "winograd"),
-        ("avx512_core_vnni", 128, 128, 28, "winograd"),
-        ("avx512_core_vnni", 512, 512, 28, "winograd"),
-        ("avx512_core_vnni", 512, 512, 7, "direct"),
+        (ZEN_3, 64, 64, 224, "winograd"),
+        (ZEN_3, 512, 512, 14, "winograd"),
+        (ZEN_3, 3, 64, 224, "direct"),
+        (ZEN_4, 512, 512, 16, "winograd"),
     ],
 )
-def test_auto(isa, inputs, outputs, side, algorithm, threads):
-    pd = describe("auto", inputs, outputs, (1, side, side), engine=server(isa, threads))
+def test_auto_takes_what_was_measured_to_be_faster(cpu, inputs, outputs, side, algorithm):
+    pd = describe("auto", inputs, outputs, (1, side, side), engine=machine(*cpu))
     assert pd.algorithm == algorithm
+
+
+@pytest.mark.parametrize(("cpu", "is_winograd"), [(ZEN_3, True), (ZEN_5, False)])
+def test_a_model_counts_the_fetching_of_cold_weights(cpu, is_winograd):
+    """A 14x14 layer of ResNet-50. Zen 5 multiplies faster than it can fetch Winograd's weights."""
+    src = dnn.MemoryDesc((1, 256, 14, 14), "u8", "nhwc")
+    desc = dnn.ConvolutionForward.PrimitiveDesc._weights_desc_for(
+        src=src, **weights(256, 256, 3, 3), dst="u8", padding_l=1, engine=machine(*cpu)
+    )
+    assert ("Winograd" in str(desc)) == is_winograd
 
 
 @pytest.mark.parametrize(("denial", "name"), [(None, "amx"), ("Linux refused", "winograd")])
