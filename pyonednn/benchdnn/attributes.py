@@ -57,7 +57,7 @@ def _mask(policy: str, rank: int, per_oc: int = 2) -> int:
     return named[policy] if policy in named else int(policy)
 
 
-class Quantization(NamedTuple):
+class QuantizationOption(NamedTuple):
     """One tensor's scales or zero points. Without a value, the values are the runner's choice."""
 
     tensor: str
@@ -74,13 +74,13 @@ class Quantization(NamedTuple):
         return f"{_ARGUMENTS[self.tensor]}:{self.policy}{value}"
 
 
-def parse_quantization(kind: Callable[[str], float], text: str) -> tuple[Quantization, ...]:
+def parse_quantization(kind: Callable[[str], float], text: str) -> tuple[QuantizationOption, ...]:
     """`kind` is float for scales and int for zero points."""
     entries = (_parse_quantization_entry(kind, entry) for entry in _JOINER.split(text))
     return tuple({entry.tensor: entry for entry in entries}.values())
 
 
-def _parse_quantization_entry(kind: Callable[[str], float], entry: str) -> Quantization:
+def _parse_quantization_entry(kind: Callable[[str], float], entry: str) -> QuantizationOption:
     argument, *fields = entry.split(":")
     if argument.startswith("attr_post_op_dw_"):
         raise Unimplemented(_NO_FUSED_CONVOLUTION)
@@ -95,13 +95,15 @@ def _parse_quantization_entry(kind: Callable[[str], float], entry: str) -> Quant
     what, own_type = ("scales", "f32") if kind is float else ("zero points", "s32")
     if fields not in ([], [own_type]):
         raise Unimplemented(f"{what} are {own_type}, not {fields[0]}")
-    return Quantization(tensor, policy, value)
+    return QuantizationOption(tensor, policy, value)
 
 
-def quantization_of(masks: Mapping[str, int]) -> tuple[Quantization, ...]:
+def quantization_of(masks: Mapping[str, int]) -> tuple[QuantizationOption, ...]:
     """A convolution's masks are 0 or one of two for each tensor, which all have names."""
     varying = {"src": "per_dim_1", "weights": "per_oc", "dst": "per_dim_1"}
-    return tuple(Quantization(name, varying[name] if m else "common") for name, m in masks.items())
+    return tuple(
+        QuantizationOption(name, varying[name] if m else "common") for name, m in masks.items()
+    )
 
 
 class _Binary(NamedTuple):

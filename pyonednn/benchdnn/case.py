@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pyonednn.base.errors import Unimplemented, invalid
 from pyonednn.base.sizes import MAX_DIM
 from pyonednn.benchdnn import attributes
-from pyonednn.benchdnn.attributes import Entry, Quantization
+from pyonednn.benchdnn.attributes import Entry, QuantizationOption
 from pyonednn.benchdnn.layouts import Layout, layout_of, parse_layout, spell_layout
 from pyonednn.benchdnn.shape import Shape
 from pyonednn.values.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
@@ -45,8 +45,8 @@ class Case:
     # Those of src, weights and dst. Where there are any, they take the tag's place.
     strides: tuple[Layout, ...] = ("", "", "")
     algorithm: str = "direct"
-    scales: tuple[Quantization, ...] = ()
-    zero_points: tuple[Quantization, ...] = ()
+    scales: tuple[QuantizationOption, ...] = ()
+    zero_points: tuple[QuantizationOption, ...] = ()
     post_ops: tuple[Entry, ...] = ()
     round_mode: RoundMode = RoundMode.nearest
     scratchpad_mode: ScratchpadMode = ScratchpadMode.library

@@ -80,7 +80,7 @@ class _BoxAxis(NamedTuple):
     """One for each view."""
 
 
-class _Part(NamedTuple):
+class _DimPart(NamedTuple):
     """Of one dim."""
 
     offsets: tuple[Size, ...]
@@ -128,7 +128,7 @@ def _offset(index: Size, stride: Size, blocks: Blocks) -> Size:
     return offset + index * stride
 
 
-def _parts(dim: Size, axis: int, views: Sequence[View]) -> Iterator[_Part]:
+def _parts(dim: Size, axis: int, views: Sequence[View]) -> Iterator[_DimPart]:
     """Cuts a dim into its whole blocks, then the whole smaller blocks of the rest, and so on."""
 
     def offsets(index: Size) -> tuple[Size, ...]:
@@ -136,14 +136,16 @@ def _parts(dim: Size, axis: int, views: Sequence[View]) -> Iterator[_Part]:
 
     if not any(view.blocks_of(axis) for view in views):
         if not same(dim, 0):
-            yield _Part((0,) * len(views), [_BoxAxis(dim, tuple([v.strides[axis] for v in views]))])
+            yield _DimPart(
+                (0,) * len(views), [_BoxAxis(dim, tuple([v.strides[axis] for v in views]))]
+            )
         return
     units = _units(views, axis)
     start: Size = 0
     for level, unit in enumerate(units):
         if not same(count := (dim - start) // unit, 0):
             inner = [_BoxAxis(a // b, offsets(b)) for a, b in itertools.pairwise(units[level:])]
-            yield _Part(offsets(start), [_BoxAxis(count, offsets(unit)), *inner])
+            yield _DimPart(offsets(start), [_BoxAxis(count, offsets(unit)), *inner])
             start += count * unit
 
 

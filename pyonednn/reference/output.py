@@ -21,7 +21,7 @@ import numpy as np
 
 from pyonednn.base.errors import invalid
 from pyonednn.reference.functions import apply_binary, apply_eltwise, leak
-from pyonednn.reference.quantization import CHANNELS, Quantization, numbers, spread
+from pyonednn.reference.quantization import CHANNELS, Scaling, numbers, spread
 from pyonednn.reference.tensors import Array, f32, logical, require_dims, store
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.data_types import DataType
@@ -67,7 +67,7 @@ class Output:
         takers = [i for i, op in enumerate(attr.post_ops) if not isinstance(op, (Sum, Eltwise))]
         if not isinstance(operands, Mapping) or set(operands) != set(takers):
             raise invalid("post_ops", operands, f"a dict of operands for the positions {takers}")
-        self.quantization = Quantization(attr, scales, zero_points, (*inputs, "dst"))
+        self.quantization = Scaling(attr, scales, zero_points, (*inputs, "dst"))
         self._dtype = DataType.of(dtype)
         self._attr = attr
         self._operands = operands

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.reference.functions import maximum
 from pyonednn.reference.output import Attributes, Output
-from pyonednn.reference.quantization import Quantization
+from pyonednn.reference.quantization import Scaling
 from pyonednn.reference.tensors import Array, Dims, f32, is_integer, logical
 from pyonednn.reference.windows import taps, windows
 from pyonednn.values.data_types import DataType
@@ -54,7 +54,7 @@ def pooling(
     return output.finish(_averages(x, axes, dims, output.quantization, counts_padding))
 
 
-def _maxima(x: Array, axes: tuple[Axis, ...], dims: Dims, quantization: Quantization) -> Array:
+def _maxima(x: Array, axes: tuple[Axis, ...], dims: Dims, quantization: Scaling) -> Array:
     real = quantization.dequantized("src", x)
     best = np.full(dims, -np.inf)  # float64 holds every type's values exactly.
     has_taps = np.zeros(dims[2:], bool)
@@ -68,7 +68,7 @@ def _maxima(x: Array, axes: tuple[Axis, ...], dims: Dims, quantization: Quantiza
 
 
 def _averages(
-    x: Array, axes: tuple[Axis, ...], dims: Dims, quantization: Quantization, counts_padding: bool
+    x: Array, axes: tuple[Axis, ...], dims: Dims, quantization: Scaling, counts_padding: bool
 ) -> Array:
     zero_point = quantization.zero_point("src", x.shape, DataType.of(x.dtype))
     scale = quantization.scale("src", x.shape)

@@ -36,7 +36,7 @@ def spread(name: str, values: Array, dims: Dims, mask: int) -> Array:
     return values.reshape(shape)
 
 
-class Quantization:
+class Scaling:
     """Looks values up by tensor name. Absent ones are None, since their steps are left out."""
 
     def __init__(

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import pyonednn as dnn
-from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning.band import Conversion
 from pyonednn.planning.chain import Chain
 from pyonednn.planning.driver import drive
