@@ -51,6 +51,7 @@ def _logistic(x: Array) -> Array:
     return result
 
 
+_erf = np.vectorize(math.erf, otypes=[np.float64])
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 # In float64, in forms that lose nothing to cancellation in the tails.
@@ -65,6 +66,7 @@ _TRANSCENDENTAL: dict[str, Callable[[Array, float, float], Array]] = {
     "swish": lambda x, a, b: x * _logistic(a * x),
     "soft_relu": lambda x, a, b: np.logaddexp(0, a * x) / a,
     "mish": lambda x, a, b: x * np.tanh(np.logaddexp(0, x)),
+    "erf": lambda x, a, b: _erf(x),
     "gelu_erf": lambda x, a, b: x / 2 * _erfc(-x / math.sqrt(2)),
     "gelu_tanh": lambda x, a, b: x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
 }

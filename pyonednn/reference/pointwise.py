@@ -72,7 +72,7 @@ def eltwise(
         mish           v * tanh(log(1 + exp(v)))
         gelu_erf       v / 2 * (1 + erf(v / sqrt(2)))
         gelu_tanh      v / 2 * (1 + tanh(sqrt(2 / pi) * (v + 0.044715 * v**3)))
-        tanh, exp, log, logistic
+        tanh, exp, log, logistic, erf
     """
     x = logical(src, "src")
     function = Eltwise(algorithm, alpha, beta)

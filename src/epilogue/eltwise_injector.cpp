@@ -114,6 +114,8 @@ void inject(Emitter& e, const EltwiseStep& step, Tile& tile) {
       return approximate(transcendentals::gelu_erf);
     case EltwiseAlgorithm::gelu_tanh:
       return approximate(transcendentals::gelu_tanh);
+    case EltwiseAlgorithm::erf:
+      return approximate(transcendentals::erf);
   }
 }
 

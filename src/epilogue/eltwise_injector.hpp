@@ -7,7 +7,7 @@ namespace pyonednn {
 
 PYONEDNN_ENUM(EltwiseAlgorithm, relu, linear, clip, clip_v2, abs, square, sqrt, round, hardsigmoid,
               hardswish, elu, tanh, exp, log, logistic, pow, swish, soft_relu, mish, gelu_erf,
-              gelu_tanh)
+              gelu_tanh, erf)
 
 struct EltwiseStep {
   EltwiseAlgorithm algorithm = EltwiseAlgorithm::relu;

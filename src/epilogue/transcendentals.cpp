@@ -126,4 +126,12 @@ Term gelu_tanh(const Term& x) {
   return x * falling_logistic(x * polynomial(x * x, {rate, rate * 0.044715}));
 }
 
+// The polynomial is a minimax fit to atanh(erf(a)) / a on [0, 4], past which the result is 1.
+Term erf(const Term& x) {
+  const Term a = min(4, magnitude_of(x));
+  const Term slope = polynomial(a * a, {1.12837927, 0.102769056, -1.91830619e-4, -6.19784804e-4,
+                                        8.76373774e-5, -5.66848315e-6, 1.41852623e-7});
+  return tanh(a * slope) | sign_of(x);
+}
+
 }  // namespace pyonednn::transcendentals

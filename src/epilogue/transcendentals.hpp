@@ -17,5 +17,6 @@ Term soft_relu(const Term& x, float alpha);
 Term mish(const Term& x);
 Term gelu_erf(const Term& x);
 Term gelu_tanh(const Term& x);
+Term erf(const Term& x);
 
 }  // namespace pyonednn::transcendentals

@@ -38,6 +38,8 @@ def test_node_cases():
         operators = {node.op_type for node in case.model.graph.node}
         if not operators <= OPERATORS.keys():
             continue
+        for entry in case.model.opset_import:  # That of the operator's last change.
+            entry.version = max(entry.version, 7)
         try:
             session = dnn.onnx.Session(case.model)
             for inputs, outputs in case.data_sets:

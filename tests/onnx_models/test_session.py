@@ -294,8 +294,8 @@ def test_what_is_no_model_is_refused(tmp_path):
         Session(MODEL, ["CPUExecutionProvider"])
     with pytest.raises(FileNotFoundError):
         Session(tmp_path / "absent.onnx")
-    n = Net((4,), opset=8)
-    with pytest.raises(dnn.Unimplemented, match="opset 8"):
+    n = Net((4,), opset=6)
+    with pytest.raises(dnn.Unimplemented, match="opset 6"):
         Session(n.model(n.Relu(n.x)))
 
 

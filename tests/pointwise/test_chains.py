@@ -95,7 +95,7 @@ def longest_chain(dst):
         *("elu", "swish", "sum", "mish", "scale_shift", "gelu_erf", "sum", "gelu_tanh", "prelu"),
         *(("relu", 2), ("hardswish", 0.001), ("clip", -900, 900), ("soft_relu", 0.1), "sqrt"),
         *(("pow", 1.5, 0.75), "log", ("linear", 0.5, -0.5), "tanh", "exp", "square", "logistic"),
-        *("hardsigmoid", "abs", ("clip_v2", 0, 1), ("swish", 0.1)),
+        *("hardsigmoid", "abs", ("clip_v2", 0, 1), "erf"),
     ):
         if step == "sum":
             chain = chain.sum(0.5)

@@ -8,6 +8,7 @@ from pyonednn.onnx.graph.operator import Operator
 from pyonednn.onnx.graph.request import PrimitiveRequest, Role, broadcasting
 from pyonednn.onnx.graph.rewriter import Rewriter
 from pyonednn.onnx.graph.tensors import (
+    BOOL,
     BYTES,
     F32,
     S8,
@@ -25,6 +26,7 @@ from pyonednn.onnx.graph.tensors import (
 )
 
 __all__ = [
+    "BOOL",
     "BYTES",
     "F32",
     "S8",

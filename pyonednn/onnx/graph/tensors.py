@@ -17,6 +17,7 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[Size, ...]
 
 F32, S64, S32, S8, U8 = map(np.dtype, (np.float32, np.int64, np.int32, np.int8, np.uint8))
+BOOL = np.dtype(bool)
 BYTES = (S8, U8)
 
 

@@ -29,13 +29,24 @@ def _define_function(name: str, algorithm: str, **defaults: float) -> Operator:
 
 
 _define_function("Elu", "elu", alpha=1)
+_define_function("Erf", "erf")
 _define_function("Exp", "exp")
 _define_function("HardSigmoid", "hardsigmoid", alpha=0.2, beta=0.5)
 _define_function("HardSwish", "hardswish")
 LEAKY_RELU = _define_function("LeakyRelu", "relu", alpha=0.01)
+_define_function("Log", "log")
 SIGMOID = _define_function("Sigmoid", "logistic")
 _define_function("Swish", "swish", alpha=1)
 _define_function("Tanh", "tanh")
+
+
+def _load_gelu(b: Builder, x: ValueId, *, approximate: str = "none") -> ValueId:
+    if approximate not in ("none", "tanh"):
+        raise invalid("approximate", approximate, "none or tanh")
+    return function(b, x, "gelu_tanh" if approximate == "tanh" else "gelu_erf")
+
+
+define("Gelu", load=_load_gelu)
 
 
 def _load_relu(b: Builder, x: ValueId) -> ValueId:

@@ -14,6 +14,7 @@ import numpy as np
 from pyonednn.base.errors import invalid
 from pyonednn.base.sizes import Size, maximum, minimum
 from pyonednn.onnx.graph import (
+    BOOL,
     F32,
     Array,
     Builder,
@@ -29,12 +30,10 @@ from pyonednn.onnx.operators.pointwise import BINARY, as_map
 from pyonednn.onnx.operators.registry import define
 from pyonednn.values.post_ops import Eltwise
 
-_BOOL = np.dtype(bool)
-
 
 def numbers(*dtypes: DType, **_attrs: Any) -> DType:
     """The type rule of an operator that computes."""
-    if dtypes[0] == _BOOL:
+    if dtypes[0] == BOOL:
         raise invalid("the inputs' type", "bool", "numbers")
     return common_type(*dtypes)
 
@@ -109,22 +108,23 @@ def _mod_of_sizes(a: Array, b: Array, *, fmod: int = 0) -> Any:
 define("Mod", dtype=numbers, evaluate=_mod, on_sizes=_mod_of_sizes)
 define("Ceil", dtype=numbers, evaluate=lambda x: np.ceil(x), on_sizes=lambda x: x)
 define("Floor", dtype=numbers, evaluate=lambda x: np.floor(x), on_sizes=lambda x: x)
-define("Sqrt", dtype=numbers, evaluate=lambda x: np.sqrt(x))
+define("Sign", dtype=numbers, evaluate=lambda x: np.sign(x))
 
 
-def _comparison_type(a: DType, b: DType) -> DType:
-    common_type(a, b)
-    return _BOOL
+def _unary(name: str, exact: Callable[[Array], Any], step: Eltwise, **record: Any) -> Operator:
+    """`step` gives the bits of `exact`."""
+
+    def lower(r: Rewriter, node: Node) -> ValueId | None:
+        return as_map(r, node, step) if r.graph.types[node.output].dtype == F32 else None
+
+    return define(name, dtype=numbers, evaluate=lambda x: exact(x), lower=lower, **record)
 
 
-define("Equal", dtype=_comparison_type, evaluate=lambda a, b: a == b, on_sizes=np.equal)
-
-WHERE = define(
-    "Where",
-    dtype=lambda condition, a, b: common_type(a, b),
-    evaluate=lambda condition, a, b: np.where(condition, a, b),
-    on_sizes=np.where,
-)
+ABS = _unary("Abs", np.abs, Eltwise("abs"), on_sizes=np.abs)
+SQRT = _unary("Sqrt", np.sqrt, Eltwise("sqrt"))
+_unary("Round", np.rint, Eltwise("round"))
+RECIPROCAL = _unary("Reciprocal", np.reciprocal, Eltwise("pow", 1, -1))
+define("Neg", load=lambda b, x: b.add(MUL, x, b.constant(-1, b.dtypes[x])))
 
 
 def cast(b: Builder, x: ValueId, dtype: DType) -> ValueId:
@@ -140,5 +140,6 @@ _CAST = define(
     load=_load_cast,
     dtype=lambda x, *, to: to,
     evaluate=lambda x, *, to: x.astype(to),
-    on_sizes=lambda x, *, to: x != 0 if to == _BOOL else x,
+    on_sizes=lambda x, *, to: x != 0 if to == BOOL else x,
 )
+define("CastLike", load=lambda b, x, like, **_for_8_bit_floats: cast(b, x, b.dtypes[like]))

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pyonednn.base.errors import InvalidArguments, invalid
-from pyonednn.base.sizes import OpenSize, Size
-from pyonednn.onnx.graph import Array, Builder, DType, Input, Operator, Shape, ValueId
+from pyonednn.base.sizes import Size
+from pyonednn.onnx.graph import Array, Builder, Input, Operator, Shape, ValueId
 from pyonednn.onnx.operators.arithmetic import cast
+from pyonednn.onnx.operators.gathers import gathered, gathered_type
 from pyonednn.onnx.operators.registry import define
 
 
@@ -31,38 +32,6 @@ CONCAT = define(
 )
 
 
-def _gathered_type(x: DType, indices: DType, **_attrs: Any) -> DType:
-    if indices.kind not in "iu":
-        raise invalid("the indices' type", str(indices), "integers")
-    return x
-
-
-def _gathered(x: Shape, indices: Shape, *, axis: int = 0) -> Shape:
-    axis = normalize_axis_index(axis, len(x))
-    return (*x[:axis], *indices, *x[axis + 1 :])
-
-
-def _gather(x: Array, indices: Array, *, axis: int = 0) -> Any:
-    index: list[Any] = [slice(None)] * normalize_axis_index(axis, x.ndim)
-    return x[*index, indices]
-
-
-def _gather_sizes(x: Array, indices: Array, *, axis: int = 0) -> Any:
-    if any(isinstance(index, OpenSize) for index in indices.flat):
-        return None
-    return _gather(x, indices.astype(int), axis=axis)
-
-
-define(
-    "Gather",
-    dtype=_gathered_type,
-    shape=_gathered,
-    evaluate=_gather,
-    on_sizes=_gather_sizes,
-    selects=True,
-)
-
-
 def _memory_order(x: Array) -> list[int]:
     """Its axes, outermost first. Some of NumPy's functions are quick only on row-major arrays."""
     return sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
@@ -76,7 +45,7 @@ def _pick(x: Array, indices: Array, *, axis: int, out: Array | None = None) -> A
     return out
 
 
-PICK = Operator("Pick", dtype=_gathered_type, shape=_gathered, evaluate=_pick, takes_out=True)
+PICK = Operator("Pick", dtype=gathered_type, shape=gathered, evaluate=_pick, takes_out=True)
 """A Gather whose indices are a list, and known to be in range."""
 
 

@@ -9,6 +9,7 @@ from pyonednn.onnx.graph import (
     F32,
     Array,
     Builder,
+    Input,
     Node,
     OperandStep,
     Operator,
@@ -16,9 +17,9 @@ from pyonednn.onnx.graph import (
     Shape,
     ValueId,
 )
-from pyonednn.onnx.operators.arithmetic import DIV, MUL, SUB
+from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, RECIPROCAL, SQRT, SUB
 from pyonednn.onnx.operators.pointwise import as_map, function, only_f32
-from pyonednn.onnx.operators.reductions import REDUCE_MAX, REDUCE_SUM
+from pyonednn.onnx.operators.reductions import REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM
 from pyonednn.onnx.operators.registry import define
 
 
@@ -97,6 +98,46 @@ def _load_lrn(
 
 
 define("LRN", load=_load_lrn)
+
+
+def _scaled_to_unit(b: Builder, x: ValueId, axis: int, epsilon: float) -> tuple[ValueId, ValueId]:
+    """`x` over its root mean square, and the inverse of that. The passes fuse these nodes."""
+    mean_square = b.add(REDUCE_MEAN, function(b, x, "square"), axes=[axis], and_later_axes=True)
+    root = b.add(SQRT, b.add(ADD, mean_square, b.constant(epsilon, F32)))
+    return b.add(DIV, x, root), b.add(RECIPROCAL, root)
+
+
+def _load_layer_normalization(
+    b: Builder,
+    x: ValueId,
+    scale: ValueId,
+    shift: Input = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[ValueId]:
+    mean = b.add(REDUCE_MEAN, x, axes=[axis], and_later_axes=True)
+    y, inverse_deviation = _scaled_to_unit(b, b.add(SUB, x, mean), axis, epsilon)
+    y = b.add(MUL, y, scale)
+    return [b.add(ADD, y, shift) if shift else y, mean, inverse_deviation]
+
+
+def _load_rms_normalization(
+    b: Builder,
+    x: ValueId,
+    scale: ValueId,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[ValueId]:
+    y, inverse_root = _scaled_to_unit(b, x, axis, epsilon)
+    return [b.add(MUL, y, scale), inverse_root]
+
+
+LAYER_NORMALIZATION = define("LayerNormalization", load=_load_layer_normalization)
+RMS_NORMALIZATION = define("RMSNormalization", load=_load_rms_normalization)
 
 
 def softmax(b: Builder, x: ValueId, axis: int, opset: int) -> ValueId:

@@ -9,8 +9,9 @@ from typing import Any
 from pyonednn.base.errors import InvalidArguments
 from pyonednn.onnx.graph import F32, Builder, Input, Operator, ValueId
 from pyonednn.onnx.operators.activations import LEAKY_RELU, SIGMOID
-from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, WHERE, cast
+from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, cast
 from pyonednn.onnx.operators.copies import CONCAT
+from pyonednn.onnx.operators.logic import WHERE
 from pyonednn.onnx.operators.normalizations import softmax
 from pyonednn.onnx.operators.pools import AVERAGE_POOL, GLOBAL_AVERAGE_POOL
 from pyonednn.onnx.operators.products import CONV, GEMM, MATMUL

@@ -72,7 +72,7 @@ def _mean_as_pool(r: Rewriter, node: Node) -> ValueId | None:
     x, (shape, dtype) = node.source, r.graph.types[node.source]
     rank, reduced = len(shape), _reduced_axes(len(shape), **node.attrs)
     kept = [axis for axis in range(rank) if axis not in reduced]
-    if not (kept in ([0, 1], [0, rank - 1]) and 3 <= rank <= 5 and dtype == F32 and all(shape)):
+    if not (kept in ([0, 1], [0, rank - 1]) and 4 <= rank <= 5 and dtype == F32 and all(shape)):
         return None
     if kept != [0, 1]:
         x = r.add(TRANSPOSE, x, perm=[*kept, *reduced])
@@ -81,7 +81,7 @@ def _mean_as_pool(r: Rewriter, node: Node) -> ValueId | None:
     return r.add(RESHAPE, global_average(r, x), shape=r.graph.shape(node.output), allowzero=1)
 
 
-define(
+REDUCE_MEAN = define(
     "ReduceMean",
     parameters={1: "axes"},
     dtype=numbers,

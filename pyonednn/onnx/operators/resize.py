@@ -24,8 +24,8 @@ from pyonednn.onnx.graph import (
     Shape,
     ValueId,
 )
-from pyonednn.onnx.operators.arithmetic import WHERE
 from pyonednn.onnx.operators.copies import PICK
+from pyonednn.onnx.operators.logic import WHERE
 from pyonednn.onnx.operators.pointwise import BINARY, MAP, dequantized
 from pyonednn.onnx.operators.registry import define
 from pyonednn.onnx.operators.sampling import Sampling, Stretch

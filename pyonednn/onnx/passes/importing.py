@@ -11,7 +11,7 @@ from pyonednn.onnx.load.messages import attribute_value, element_type, pb, tenso
 from pyonednn.onnx.operators import OPERATORS
 from pyonednn.onnx.passes.folding import folding_budget
 
-OLDEST_OPSET = 9
+OLDEST_OPSET = 7
 
 
 class _ModelNode(NamedTuple):

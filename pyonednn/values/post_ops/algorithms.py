@@ -31,6 +31,7 @@ class EltwiseAlgorithm(Choice):
     mish = "mish"
     gelu_erf = "gelu_erf"
     gelu_tanh = "gelu_tanh"
+    erf = "erf"
 
     @property
     def is_transcendental(self) -> bool:
@@ -44,7 +45,7 @@ class EltwiseAlgorithm(Choice):
 
 _TRANSCENDENTAL = {
     *("elu", "tanh", "exp", "log", "logistic", "pow"),
-    *("swish", "soft_relu", "mish", "gelu_erf", "gelu_tanh"),
+    *("swish", "soft_relu", "mish", "gelu_erf", "gelu_tanh", "erf"),
 }
 
 # The parameters that each function reads, with the values of its usual form.
