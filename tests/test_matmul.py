@@ -51,7 +51,7 @@ def int8_requests(draw, most):
     dst = request["dst"]
     masks, columns = range(1 << dst.ndim), 1 << (dst.ndim - 1)
     without_rows = [mask for mask in masks if not mask & columns >> 1]
-    zero_points = dict.fromkeys(("src", "weights"), (0, columns))
+    zero_points = {"src": range(columns + 1), "weights": (0, columns)}
     if dst.dtype.is_integer:
         zero_points["dst"] = masks
     attr = dnn.PrimitiveAttr(
@@ -141,6 +141,23 @@ def test_small_matrices_are_shared_out_over_the_batch(layout):
     assert re.findall(r"parallel for \w+ in range\((\d+)\)", plan) == ["12"]
 
 
+@pytest.mark.parametrize("isa", INT8_ISAS)
+@pytest.mark.parametrize("layout", ["any", "abc"])
+@pytest.mark.parametrize(("matrices", "weights_type"), [(1, "s8"), (1, "u8"), (2, "s8")])
+def test_each_row_may_have_its_zero_point(isa, layout, matrices, weights_type):
+    zero_points = {"src": 0b011} | ({"weights": 0b100} if weights_type == "u8" else {})
+    request = {
+        "src": dnn.MemoryDesc((2, 3, 64), "u8"),
+        "weights": dnn.MemoryDesc((matrices, 64, 17), weights_type, layout),
+        "dst": "s32",
+        "attr": dnn.PrimitiveAttr(zero_points=zero_points),
+    }
+    pd = check_exact(request, engine_for(isa, 1))
+    assert "one more row" in pd.explain()
+    if (matrices, layout) == (1, "any"):  # A model multiplies that row only once.
+        assert "zero_points.src" not in pd._selection.plan.schedule.setup_reads
+
+
 def test_one_row_shares_its_columns_between_threads():
     src, weights = dnn.MemoryDesc((1, 2048), "u8"), dnn.MemoryDesc((2048, 1000), "s8", "any")
     request = {"src": src, "weights": weights, "dst": "s32"}
@@ -160,7 +177,7 @@ def test_one_row_shares_its_columns_between_threads():
         ({"bias": dnn.MemoryDesc((1, 1, 4), "f32")}, "bias's dims"),
         ({"dst": dnn.MemoryDesc((2, 5, 3), "f32")}, "dst's dims"),
         ({"attr": dnn.PrimitiveAttr(scales={"weights": 2})}, "each column is mask 4"),
-        ({"attr": dnn.PrimitiveAttr(zero_points={"src": 2})}, "expected 0 or 4"),
+        ({"attr": dnn.PrimitiveAttr(zero_points={"src": 6})}, "expected 0 or 1 or 2 or 3 or 4"),
     ],
 )
 def test_a_bad_request_is_named(change, message):

@@ -22,7 +22,8 @@ class Matmul(primitive.Primitive):
         Weights in layout "any" are packed once, by `reorder`; others are packed at every call.
 
         One value for each column is mask `1 << (rank - 1)`. Scales take any mask that leaves K
-        out. Zero points take 0 or each column, and dst's any mask. K is at most 2**21.
+        out. So do src's zero points, or K alone. The weights' take 0 or each column, and dst's any
+        mask. K is at most 2**21.
         """
 
         src_desc = primitive.TensorDesc()

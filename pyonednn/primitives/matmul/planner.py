@@ -1,11 +1,13 @@
 """Plans a matmul on the GEMM: rows are its pixels, and K and N its channels."""
 
+import functools
 import math
+from collections.abc import Callable
 
 from pyonednn.base.isa import Isa
 from pyonednn.base.sizes import Size, estimate, is_several
 from pyonednn.execution.dispatch import Implementation, Plan
-from pyonednn.execution.schedule import ScheduleBuilder
+from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import attributes, elementwise
 from pyonednn.planning.driver import drive
 from pyonednn.planning.epilogue import Combine, Epilogue
@@ -14,6 +16,7 @@ from pyonednn.planning.gemm.stage import multiply
 from pyonednn.planning.layer import Layer, flattened
 from pyonednn.planning.stand_ins import with_stand_ins
 from pyonednn.planning.view import View
+from pyonednn.primitives.matmul import row_zero_points
 from pyonednn.primitives.matmul.batches import PackedBatch, PackingBatch
 from pyonednn.primitives.matmul.problem import MatmulProblem
 from pyonednn.primitives.matmul.weights import Matrices
@@ -29,6 +32,7 @@ def _product(problem: MatmulProblem, attr: PrimitiveAttr) -> Product:
     is_packed_once = weights.is_any or weights.packed is not None
     may_stagger = is_packed_once and not any(map(is_several, batch))
     types = (problem.src.dtype, weights.dtype)
+    attr = row_zero_points.left_to_gemm(problem.src.dims, attr)
     return Product(*types, attr, 1, columns, depth, may_stagger=may_stagger)
 
 
@@ -72,23 +76,25 @@ def _layer(dims: tuple[Size, ...], src: View, epilogue: Epilogue, own: list[int]
 def _multiply(
     s: ScheduleBuilder,
     problem: MatmulProblem,
-    product: Product,
     matrices: Matrices,
+    packed: Callable[[], Word],
+    product: Product,
+    dims: tuple[Size, ...],
     src: View,
     epilogue: Epilogue,
 ) -> None:
     own = [axis for axis, dim in enumerate(matrices.batch) if is_several(dim)]
-    layer, panels = _layer(problem.dst.dims, src, epilogue, own), matrices.panels
+    layer, panels = _layer(dims, src, epilogue, own), matrices.panels
     if not own:
-        multiply(s, layer, product, panels, matrices.provide(s, problem.weights)[1])
+        multiply(s, layer, product, panels, packed())
         return
     nbytes = 4 * estimate(math.prod((panels.terms, panels.outputs)))
     if problem.weights.strides is not None and nbytes <= s.engine.cpu.l2 // 2:
         plain = View.of(s.buffer("weights"), problem.weights).with_axes((*own, -1, -2))
         drive(s, PackingBatch(s.engine, layer, product, panels, plain), layer.src, layer.epilogue)
     else:
-        packed = matrices.starts(matrices.provide(s, problem.weights)[1]).with_axes(own)
-        drive(s, PackedBatch(s.engine, layer, product, panels, packed), layer.src, layer.epilogue)
+        starts = matrices.starts(packed()).with_axes(own)
+        drive(s, PackedBatch(s.engine, layer, product, panels, starts), layer.src, layer.epilogue)
 
 
 def init_conf(problem: MatmulProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
@@ -101,8 +107,13 @@ def init_conf(problem: MatmulProblem, attr: PrimitiveAttr, engine: Engine) -> Pl
             elementwise.apply(s, dims, *usable)
     elif 0 not in dims:
         product, matrices = _product(problem, attr), _choose_layout(problem, attr, engine)
+        packed = functools.cache(lambda: matrices.provide(s, problem.weights)[1])
+        times_weights = functools.partial(_multiply, s, problem, matrices, packed)
+        if row_zero_points.are_given(problem.src.dims, attr):
+            step = row_zero_points.compensation(s, problem, attr, product, times_weights)
+            epilogue = epilogue.after(step)
         with with_stand_ins(s, src, problem.src.dims, epilogue, dims, _is_walkable) as usable:
-            _multiply(s, problem, product, matrices, *usable)
+            times_weights(product, dims, *usable)
     return Plan(descs, s.finish())
 
 

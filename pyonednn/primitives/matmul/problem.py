@@ -53,14 +53,15 @@ class MatmulProblem:
     def _check_attr(self, attr: PrimitiveAttr) -> None:
         masks = range(1 << self.dst.ndim)
         rows, columns = len(masks) // 4, len(masks) // 2
+        without_depth = [mask for mask in masks if not mask & columns]
         attr.check_masks(
             "a matmul",
             scales={
-                "src": [mask for mask in masks if not mask & columns],
+                "src": without_depth,
                 "weights": [mask for mask in masks if not mask & rows],
                 "dst": masks,
             },
-            zero_points={"src": (0, columns), "weights": (0, columns), "dst": masks},
+            zero_points={"src": (*without_depth, columns), "weights": (0, columns), "dst": masks},
             hints={"weights": f"one value for each column is mask {columns} here"},
         )
         check_zero_points(attr, self.descs(self.weights))
