@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import pyonednn as dnn
-from pyonednn.planning.band import Conversion
 from pyonednn.planning.chain import Chain
 from pyonednn.planning.driver import drive
 from pyonednn.planning.epilogue import Activate, Epilogue
@@ -43,7 +42,8 @@ def direct(s, layer, channels):
 def depthwise(s, layer, channels):
     layout = DepthwiseWeights("f32", s.isa.lanes, channels, 1, (3, 3))
     weights = packed(s, layout, normal(channels, 1, 1, 3, 3))
-    return DepthwiseStage(s.engine, layer, layout, weights, Conversion("f32"))
+    product = Product(F32, F32, dnn.PrimitiveAttr(), channels, 1, 1, (3, 3))
+    return DepthwiseStage(s.engine, layer, product, layout, weights)
 
 
 def pooling(s, layer, channels):

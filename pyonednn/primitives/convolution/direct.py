@@ -7,45 +7,33 @@ from pyonednn.planning.gemm.arithmetic import Product, choose_amx_panels, choose
 from pyonednn.planning.gemm.panels import Panels
 from pyonednn.planning.gemm.stage import multiply
 from pyonednn.planning.layer import flattened
-from pyonednn.primitives.convolution.layer import convolution_layer
+from pyonednn.primitives.convolution.layer import convolution_layer, product_of
 from pyonednn.primitives.convolution.problem import ConvolutionAlgorithm, ConvolutionProblem
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import MemoryDesc
 
 
-def _product(problem: ConvolutionProblem, attr: PrimitiveAttr) -> Product:
-    weights, last = problem.weights, problem.axes[-1]
-    return Product(
-        problem.src.dtype,
-        weights.dtype,
-        attr,
-        problem.groups,
-        problem.outputs,
-        problem.inputs,
-        problem.kernel,
-        taps_touch=last.dilation == 1 and last.stride <= last.kernel,
-        may_stagger=weights.is_any or weights.packed is not None,
-    )
-
-
-def choose_layout(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Panels:
-    isa, product = engine.required_isa, _product(problem, attr)
+def choose_layout(isa: Isa, product: Product, given: object = None) -> Panels:
     if isa is Isa.avx512_core_amx:
         return choose_amx_panels(isa, product)
-    return choose_panels(isa, product, problem.weights.packed)
+    return choose_panels(isa, product, given)
+
+
+def panels_for(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Panels:
+    return choose_layout(engine.required_isa, product_of(problem, attr), problem.weights.packed)
 
 
 def _weights_desc(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> MemoryDesc:
-    return choose_layout(problem, attr, engine).resolving(problem.weights)
+    return panels_for(problem, attr, engine).resolving(problem.weights)
 
 
 def init_conf(problem: ConvolutionProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    s, panels = ScheduleBuilder(engine), choose_layout(problem, attr, engine)
+    s, panels = ScheduleBuilder(engine), panels_for(problem, attr, engine)
     weights_desc, weights = panels.provide(s, problem.weights)
     with convolution_layer(s, problem, attr) as layer:
         if 0 not in problem.dst.dims:
-            multiply(s, flattened(layer), _product(problem, attr), panels, weights)
+            multiply(s, flattened(layer), product_of(problem, attr), panels, weights)
     return Plan(problem.descs(weights_desc), s.finish(), ConvolutionAlgorithm.direct)
 
 

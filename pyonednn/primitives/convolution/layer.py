@@ -1,4 +1,4 @@
-"""What every forward implementation starts from: the layer, and its epilogue."""
+"""What every forward implementation starts from: the product, and the layer with its epilogue."""
 
 from contextlib import AbstractContextManager
 
@@ -6,10 +6,26 @@ from pyonednn.base.sizes import Size
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import attributes, elementwise
 from pyonednn.planning.epilogue import Combine, Epilogue
+from pyonednn.planning.gemm.arithmetic import Product
 from pyonednn.planning.layer import Layer, open_layer
 from pyonednn.planning.view import View
 from pyonednn.primitives.convolution.problem import ConvolutionProblem
 from pyonednn.values.attributes import PrimitiveAttr
+
+
+def product_of(problem: ConvolutionProblem, attr: PrimitiveAttr) -> Product:
+    weights, last = problem.weights, problem.axes[-1]
+    return Product(
+        problem.src.dtype,
+        weights.dtype,
+        attr,
+        problem.groups,
+        problem.outputs,
+        problem.inputs,
+        problem.kernel,
+        taps_touch=last.dilation == 1 and last.stride <= last.kernel,
+        may_stagger=weights.is_any or weights.packed is not None,
+    )
 
 
 def convolution_layer(

@@ -10,9 +10,10 @@ from pyonednn.base.integers import round_up
 from pyonednn.base.sizes import Size
 from pyonednn.execution.dispatch import Refusal
 from pyonednn.execution.schedule import ScheduleBuilder, Word
-from pyonednn.planning import elementwise, planar
-from pyonednn.planning.band import SLACK, Band, Conversion, Taps, band_pixels
-from pyonednn.planning.epilogue import Epilogue
+from pyonednn.planning import elementwise, planar, zero_points
+from pyonednn.planning.band import SLACK, Band, Taps, band_pixels
+from pyonednn.planning.epilogue import Accumulate, Epilogue
+from pyonednn.planning.gemm.arithmetic import Product
 from pyonednn.planning.gemm.tiles import Dot
 from pyonednn.planning.layer import Layer, LayerStage, describe, frame_at
 from pyonednn.planning.spans import Region, Span, origin_of, tile_size
@@ -31,12 +32,11 @@ class DepthwiseStage(LayerStage):
         self,
         engine: Engine,
         layer: Layer,
+        product: Product,
         layout: DepthwiseWeights,
         weights: Word,
-        conversion: Conversion,
     ) -> None:
-        self._engine, self._layout, self._weights = engine, layout, weights
-        self._conversion = conversion
+        self._engine, self._product, self._layout, self._weights = engine, product, layout, weights
         self._tile_channels = _TILE_VECTORS * layout.lanes
         most = (engine.required_isa.registers - EPILOGUE_REGISTERS) // _TILE_VECTORS
         self._tile_pixels = tile_size(layer.axes[-1].output, most)
@@ -55,7 +55,7 @@ class DepthwiseStage(LayerStage):
 
     def _pixel_bytes(self, channels: int) -> int:
         loaded = self._layout.lanes * self._layout.vectors
-        return round_up(channels, loaded) * ELEMENT_SIZES[self._conversion.dtype]
+        return round_up(channels, loaded) * ELEMENT_SIZES[self._layout.dtype]
 
     def cost(self, block: Block) -> Cost:
         (rows, pixels, channels), tuning = block[-3:], self._engine.tuning
@@ -75,8 +75,23 @@ class DepthwiseStage(LayerStage):
             f"{self._layout.dtype} tiles of {self._tile_pixels} pixels x {self._tile_channels} "
             f"channels, in tasks of {describe(block)}"
         )
+        self.use(s, self._weights)
+
+    def use(self, s: ScheduleBuilder, weights: Word) -> None:
+        """Folds the corrections of these weights, for the tasks that are recorded next."""
+        layout, attr = self._layout, self._product.attr
+        self._weights, self._compensation = weights, None
+        if layout.dtype == "s8":
+            sums, src_type = weights + layout.sums_offset, self._product.src_type
+            self._conversion, self._compensation = zero_points.as_bytes(
+                s, attr, src_type, "u8", sums, layout.channels
+            )
+        else:
+            self._conversion = zero_points.widening(s, attr, layout.dtype, layout.groups)
 
     def emit(self, s: ScheduleBuilder, region: Region, src: View, epilogue: Epilogue) -> None:
+        if self._compensation:
+            epilogue = epilogue.after(Accumulate(self.on_channels(self._compensation)))
         with planar.turned_outputs(s, epilogue, region) as turned:
             self._multiply(s, region, self._source(s, region, src), turned)
 

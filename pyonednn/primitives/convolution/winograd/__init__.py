@@ -44,7 +44,7 @@ def _check_is_faster(
     cycles = _AUTO_MARGIN * choose_blocks(engine, problem, planes)[1].cycles
     if not weights.is_any:
         cycles += planes.size / tuning.winograd_packing_rate / engine.threads
-    panels = direct.choose_layout(problem, attr, engine).forms[0]
+    panels = direct.panels_for(problem, attr, engine).forms[0]
     batch, _, *spatial = problem.dst.dims
     rival = rough_cycles(engine, panels, (batch, *spatial))
     if is_cold:
