@@ -54,6 +54,8 @@ class Arg(IntEnum):
     DST = 17
     WEIGHTS = 33
     BIAS = 41
+    SCALE = 51
+    SHIFT = 52
     DIFF_SRC = 129
     DIFF_DST = 145
     DIFF_WEIGHTS = 161

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from pyonednn.primitives.pooling import PoolingAlgorithm, PoolingForward
     from pyonednn.primitives.prelu.backward import PReLUBackward
     from pyonednn.primitives.prelu.forward import PReLUForward
+    from pyonednn.primitives.rows.layer_normalization import LayerNormalizationForward
+    from pyonednn.primitives.rows.reduction import Reduction
+    from pyonednn.primitives.rows.softmax import SoftmaxForward
     from pyonednn.values.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
     from pyonednn.values.data_types import DataType
     from pyonednn.values.engine import Engine
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
         EltwiseAlgorithm,
         PostOps,
     )
+    from pyonednn.values.rows import ReductionAlgorithm, SoftmaxAlgorithm
 
 # A module is imported when one of its names is first used, so a program pays only for those.
 _NAMES_BY_MODULE = {
@@ -50,11 +54,15 @@ _NAMES_BY_MODULE = {
     "primitives.pooling": ("PoolingAlgorithm", "PoolingForward"),
     "primitives.prelu.backward": ("PReLUBackward",),
     "primitives.prelu.forward": ("PReLUForward",),
+    "primitives.rows.layer_normalization": ("LayerNormalizationForward",),
+    "primitives.rows.reduction": ("Reduction",),
+    "primitives.rows.softmax": ("SoftmaxForward",),
     "values.attributes": ("PrimitiveAttr", "RoundMode", "ScratchpadMode"),
     "values.data_types": ("DataType",),
     "values.engine": ("Engine",),
     "values.memory": ("Memory", "MemoryDesc"),
     "values.post_ops": ("BinaryAlgorithm", "DepthwiseAlgorithm", "EltwiseAlgorithm", "PostOps"),
+    "values.rows": ("ReductionAlgorithm", "SoftmaxAlgorithm"),
     # Only pickles name these.
     "values.post_ops.entries": ("BinaryOp", "Depthwise", "Eltwise", "Prelu", "Sum"),
     "values.value": ("restore",),
@@ -76,6 +84,7 @@ __all__ = [
     "Error",
     "InvalidArguments",
     "Isa",
+    "LayerNormalizationForward",
     "Matmul",
     "Memory",
     "MemoryDesc",
@@ -85,9 +94,13 @@ __all__ = [
     "PoolingForward",
     "PostOps",
     "PrimitiveAttr",
+    "Reduction",
+    "ReductionAlgorithm",
     "Reorder",
     "RoundMode",
     "ScratchpadMode",
+    "SoftmaxAlgorithm",
+    "SoftmaxForward",
     "Unimplemented",
     "conv",
     "prelu",

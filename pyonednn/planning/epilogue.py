@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from pyonednn._native import (
@@ -70,23 +70,32 @@ class Epilogue(NamedTuple):
 
     def bind(self, frame: Frame, words: Words) -> EpilogueConf:
         """Describes the epilogue to a kernel, and adds its argument words."""
-
-        def optional(name: str, view: View | None) -> OperandConf | None:
-            return None if view is None else view.bind(name, frame, words)
-
-        steps: list[IntegerStep | BinaryStep | EltwiseStep] = []
-        for position, step in enumerate(self.steps):
-            name = f"step{position}"
-            if isinstance(step, Activate):
-                steps.append(EltwiseStep(step.algorithm, step.alpha, step.beta))
-                continue
-            operand = step.operand.bind(name, frame, words)
-            if isinstance(step, Accumulate):
-                steps.append(IntegerStep(operand, optional(f"{name}_factor", step.factor)))
-            else:
-                zero_point = optional(f"{name}_zero_point", step.zero_point)
-                scale = optional(f"{name}_scale", step.scale)
-                steps.append(BinaryStep(step.algorithm, operand, zero_point, scale))
+        steps = bind_steps(self.steps, "step", frame, words)
         dst = self.dst.bind("dst", frame, words)
-        store = StoreConf(dst, optional("dst_zero_point", self.zero_point), self.round_down)
-        return EpilogueConf(steps, store)
+        zero_point = _bind_optional(self.zero_point, "dst_zero_point", frame, words)
+        return EpilogueConf(steps, StoreConf(dst, zero_point, self.round_down))
+
+
+def bind_steps(
+    steps: Sequence[Step], prefix: str, frame: Frame, words: Words
+) -> list[IntegerStep | BinaryStep | EltwiseStep]:
+    """Describes steps to a kernel, and adds their argument words, whose names have `prefix`."""
+    confs: list[IntegerStep | BinaryStep | EltwiseStep] = []
+    for position, step in enumerate(steps):
+        name = f"{prefix}{position}"
+        if isinstance(step, Activate):
+            confs.append(EltwiseStep(step.algorithm, step.alpha, step.beta))
+            continue
+        operand = step.operand.bind(name, frame, words)
+        if isinstance(step, Accumulate):
+            factor = _bind_optional(step.factor, f"{name}_factor", frame, words)
+            confs.append(IntegerStep(operand, factor))
+        else:
+            zero_point = _bind_optional(step.zero_point, f"{name}_zero_point", frame, words)
+            scale = _bind_optional(step.scale, f"{name}_scale", frame, words)
+            confs.append(BinaryStep(step.algorithm, operand, zero_point, scale))
+    return confs
+
+
+def _bind_optional(view: View | None, name: str, frame: Frame, words: Words) -> OperandConf | None:
+    return None if view is None else view.bind(name, frame, words)

@@ -21,6 +21,7 @@ from pyonednn.reference.convolutions import (
 from pyonednn.reference.matrices import matmul
 from pyonednn.reference.pointwise import binary, eltwise, prelu, prelu_backward, reorder
 from pyonednn.reference.pools import pooling
+from pyonednn.reference.rows import layer_normalization, reduction, softmax
 
 __all__ = [
     "binary",
@@ -28,9 +29,12 @@ __all__ = [
     "convolution_backward_data",
     "convolution_backward_weights",
     "eltwise",
+    "layer_normalization",
     "matmul",
     "pooling",
     "prelu",
     "prelu_backward",
+    "reduction",
     "reorder",
+    "softmax",
 ]

@@ -73,6 +73,12 @@ class Output:
         self._operands = operands
         self._old = dst
 
+    @property
+    def keeps_integers(self) -> bool:
+        """Whether an integer reaches dst without passing through f32."""
+        has_steps = self._attr.post_ops or self.quantization.has_scale("dst")
+        return self._dtype.is_integer and not has_steps
+
     def finish_product(
         self,
         acc: Array,

@@ -46,6 +46,9 @@ class Scaling:
         self._scales = _by_name("scales", scales, attr.scales, tensors)
         self._zero_points = _by_name("zero_points", zero_points, attr.zero_points, tensors)
 
+    def has_scale(self, name: str) -> bool:
+        return name in self._scales
+
     def scale(self, name: str, dims: Dims, channels: int | None = CHANNELS) -> Array | None:
         """`channels` is the mask of several values that have none; None goes by their number."""
         if name not in self._scales:

@@ -8,6 +8,7 @@
 #include "kernels/pad.hpp"
 #include "kernels/pooling.hpp"
 #include "kernels/prelu_backward.hpp"
+#include "kernels/row.hpp"
 #include "kernels/stagger.hpp"
 #include "kernels/transpose.hpp"
 #include "kernels/winograd_dst.hpp"
@@ -30,6 +31,8 @@ void bind_kernels(nanobind::module_& module) {
       .def_prop_ro("nbytes", &StaggeredSegment::bytes);
   module.attr("EPILOGUE_REGISTERS") = epilogue_registers;
   module.attr("GEMM_UNROLL") = gemm_unroll;
+  module.attr("ROW_LANES") = row_lanes;
+  module.attr("ROW_CHAIN") = row_chain;
   module.attr("STAGGERED_PANELS") = staggered_panels;
   module.attr("MOST_STAGGERED_TERMS") = StaggeredSegment::most_terms;
 
@@ -40,6 +43,7 @@ void bind_kernels(nanobind::module_& module) {
   bind_kernel<PadConf>(module, "PadConf");
   bind_kernel<PoolingConf>(module, "PoolingConf");
   bind_kernel<PreluBackwardConf>(module, "PreluBackwardConf");
+  bind_kernel<RowConf>(module, "RowConf");
   bind_kernel<StaggerConf>(module, "StaggerConf");
   bind_kernel<TransposeConf>(module, "TransposeConf");
   bind_kernel<WinogradDstConf>(module, "WinogradDstConf");

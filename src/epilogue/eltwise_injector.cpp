@@ -1,5 +1,6 @@
 #include "epilogue/eltwise_injector.hpp"
 
+#include "epilogue/softmax_exp.hpp"
 #include "epilogue/transcendentals.hpp"
 
 namespace pyonednn {
@@ -116,6 +117,8 @@ void inject(Emitter& e, const EltwiseStep& step, Tile& tile) {
       return approximate(transcendentals::gelu_tanh);
     case EltwiseAlgorithm::erf:
       return approximate(transcendentals::erf);
+    case EltwiseAlgorithm::softmax_exp:
+      return softmax_exp(e, tile.values);
   }
 }
 

@@ -5,9 +5,10 @@
 
 namespace pyonednn {
 
+// `softmax_exp` is no post-op: only planners use it.
 PYONEDNN_ENUM(EltwiseAlgorithm, relu, linear, clip, clip_v2, abs, square, sqrt, round, hardsigmoid,
               hardswish, elu, tanh, exp, log, logistic, pow, swish, soft_relu, mish, gelu_erf,
-              gelu_tanh, erf)
+              gelu_tanh, erf, softmax_exp)
 
 struct EltwiseStep {
   EltwiseAlgorithm algorithm = EltwiseAlgorithm::relu;

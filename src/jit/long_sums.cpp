@@ -1,5 +1,7 @@
 #include "jit/long_sums.hpp"
 
+#include <limits>
+
 namespace pyonednn {
 namespace {
 
@@ -28,11 +30,14 @@ void store_quotient_as_f32(Emitter& e, const Location& at, const Vec& a, const V
 
 }  // namespace
 
+SumTree::SumTree(Emitter& e, const Gpr& buffer)
+    : SumTree(e, buffer, [&e](const Vec& a, const Vec& b) { e.add_f32(a, a, b); }) {}
+
 void SumTree::join(Vecs sums, const Gpr& level) {
   const auto subtree = e_.vec();
   for (size_t i = 0; i < sums.size(); ++i) {
     e_.move(subtree, e_.ptr[level + i * e_.vector_bytes()]);
-    e_.add_f32(sums[i], sums[i], subtree);
+    join_(sums[i], subtree);
   }
 }
 
@@ -95,12 +100,35 @@ void WideTotals::take_means(Vecs values, const Gpr& count, const Source& divisor
   const auto registers = e_.vecs(2);
   const Vec wide_total = Emitter::low(registers[0], 16);
   const Vec wide_divisor = Emitter::low(registers[1], 16);
+  {
+    const auto whole = e_.gpr();
+    e_.mov(whole, divisor);
+    s64_to_f64(e_, wide_divisor, whole);
+  }
+  take(values, count, [&](const Location& value, const Gpr& total) {
+    s64_to_f64(e_, wide_total, total);
+    store_quotient_as_f32(e_, value, wide_total, wide_divisor);
+  });
+}
+
+void WideTotals::take_sums(Vecs values, const Gpr& count) {
+  take(values, count, [&](const Location& value, const Gpr& total) {
+    const auto bound = e_.gpr();
+    e_.mov(bound, std::numeric_limits<int32_t>::max());
+    e_.cmp(total, bound);
+    e_.cmovg(total, bound);
+    e_.not_(bound);
+    e_.cmp(total, bound);
+    e_.cmovl(total, bound);
+    e_.mov(e_.dword[value], total.cvt32());
+  });
+}
+
+void WideTotals::take(Vecs values, const Gpr& count, const Narrowing& store) {
   const auto lane = e_.gpr();
   const auto total = e_.gpr();
   const auto excess = e_.gpr();
   for (size_t i = 0; i < values.size(); ++i) e_.store(narrow(i), values[i]);
-  e_.mov(total, divisor);
-  s64_to_f64(e_, wide_divisor, total);
   e_.mov(lane, 0);
   e_.repeat(std::ssize(values) * e_.lanes(), [&] {
     const Location value = narrow(0) + lane * sizeof(int32_t);
@@ -110,8 +138,7 @@ void WideTotals::take_means(Vecs values, const Gpr& count, const Source& divisor
     e_.movsxd(excess, e_.dword[value]);
     e_.imul(excess, count);
     e_.sub(total, excess);
-    s64_to_f64(e_, wide_total, total);
-    store_quotient_as_f32(e_, value, wide_total, wide_divisor);
+    store(value, total);
     e_.inc(lane);
   });
   for (size_t i = 0; i < values.size(); ++i) e_.move(values[i], e_.ptr[narrow(i)]);

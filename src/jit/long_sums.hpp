@@ -7,6 +7,8 @@
 namespace pyonednn {
 
 using Vecs = std::span<const Scoped<Vec>>;
+// a = a op b
+using Join = std::function<void(const Vec& a, const Vec& b)>;
 
 // Joins the f32 sums of a sequence of blocks in pairs, then the pairs in pairs, and so on; one
 // without a partner moves up as it is. The error so grows with the logarithm of the length, and
@@ -19,7 +21,10 @@ class SumTree {
   static int bytes_for(const Emitter& e, int vectors, int levels) {
     return levels * vectors * e.vector_bytes();
   }
-  SumTree(Emitter& e, const Gpr& buffer) : e_(e), buffer_(buffer) {}
+  SumTree(Emitter& e, const Gpr& buffer);
+  // For a commutative operation other than addition.
+  SumTree(Emitter& e, const Gpr& buffer, Join join)
+      : e_(e), buffer_(buffer), join_(std::move(join)) {}
 
   // Takes in the sums of the block that has `earlier` blocks before it. Overwrites both arguments.
   void add(Vecs sums, const Gpr& earlier);
@@ -31,6 +36,7 @@ class SumTree {
 
   Emitter& e_;
   Gpr buffer_;
+  Join join_;
 };
 
 // Exact s64 totals of s32 lanes.
@@ -43,8 +49,12 @@ class WideTotals {
   void add(Vecs terms);
   // values = f32(f64(total - values * count) / f64(divisor)). Clears the totals again.
   void take_means(Vecs values, const Gpr& count, const Source& divisor);
+  // The same without the division, saturated to s32.
+  void take_sums(Vecs values, const Gpr& count);
 
  private:
+  using Narrowing = std::function<void(const Location& value, const Gpr& total)>;
+  void take(Vecs values, const Gpr& count, const Narrowing& store);
   Location narrow(size_t vector) const;
 
   Emitter& e_;

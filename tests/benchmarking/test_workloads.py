@@ -10,6 +10,7 @@ from benchmarks.workloads.matmul import Matmul
 from benchmarks.workloads.pooling import Pooling
 from benchmarks.workloads.prelu import CLASSES, Prelu
 from benchmarks.workloads.reorder import Reorder
+from benchmarks.workloads.rows import LayerNormalization, Reduction, Softmax
 
 DIMS = (2, 16, 9, 9)
 WORKLOADS = [
@@ -19,6 +20,9 @@ WORKLOADS = [
     *(Matmul(5, 40, 24, quantized) for quantized in (True, False)),
     *(Matmul(5, 16, 7, q, w, (1, 3)) for q in (True, False) for w in ("plain", "transposed")),
     *(Pooling(a, t, 16, 9, 3, 2, 1) for a in ("max", "avg_exclude_padding") for t in ("u8", "f32")),
+    *(Softmax(DIMS, 1, algorithm) for algorithm in ("softmax", "log")),
+    LayerNormalization(DIMS),
+    *(Reduction(DIMS, (2, 3), "mean", channels_last) for channels_last in (False, True)),
 ]
 
 

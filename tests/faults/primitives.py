@@ -8,7 +8,7 @@ import test_matmul
 import test_pooling
 from convolution import test_backward, test_int8
 from prelu import test_prelu
-from support import convolutions, pointwise, strategies, winograd
+from support import convolutions, pointwise, rows, strategies, winograd
 from support.tensors import place, random_values
 
 _FLOATS = st.sampled_from(test_matmul.FLOATS)
@@ -69,6 +69,7 @@ def _kinds(size):
         "binary": (dnn.Binary, pointwise.requests("binary", elements)),
         "pooling": (dnn.PoolingForward, test_pooling.requests(2 * size, size // 5)),
         "matmul": (dnn.Matmul, _matmuls(size)),
+        **{kind: (make, rows.requests(kind, elements)) for kind, make in rows.KINDS.items()},
     }
 
 

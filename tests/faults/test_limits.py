@@ -137,6 +137,12 @@ def matmuls(draw):
     }
 
 
+@st.composite
+def reductions(draw):
+    src, dst = draw(tensors("src", "weights")).values()
+    return {"src": src, "dst": dst, "algorithm": draw(st.sampled_from(dnn.ReductionAlgorithm))}
+
+
 HUGE = {
     "convolution": (dnn.ConvolutionForward, convolutions()),
     "3x3": (dnn.ConvolutionForward, convolutions(kernel=3)),
@@ -152,6 +158,9 @@ HUGE = {
     "matmul": (dnn.Matmul, matmuls()),
     "reorder": (dnn.Reorder, tensors("src", "dst")),
     "binary": (dnn.Binary, tensors("src0", "src1", "dst").map(lambda r: r | {"algorithm": "add"})),
+    "softmax": (dnn.SoftmaxForward, tensors("src", "dst").map(lambda r: r | {"axis": 0})),
+    "layer_normalization": (dnn.LayerNormalizationForward, tensors("src", "dst")),
+    "reduction": (dnn.Reduction, reductions()),
     "prelu": (dnn.PReLUForward, tensors("src", "weights", "dst")),
     "prelu_backward": (
         dnn.PReLUBackward,
@@ -239,7 +248,10 @@ def longest_chains(dst):
     return chains
 
 
-@pytest.mark.parametrize("kind", ["dense", "depthwise", "winograd", "binary", "pooling", "matmul"])
+@pytest.mark.parametrize(
+    "kind",
+    ["dense", "depthwise", "winograd", "binary", "pooling", "matmul", "softmax", "reduction"],
+)
 @settings(max_examples=EXAMPLES // 20)
 @given(data=st.data(), engine=any_engine)
 def test_the_longest_chains_fit_the_executor(kind, data, engine):
@@ -292,6 +304,10 @@ def test_an_empty_batch_is_taken(kind, data):
         descs = {name: d for name, d in descs.items() if name.endswith(("src", "dst"))}
     elif kind == "matmul" and descs["weights"].ndim == 2:
         del descs["weights"]
+    elif kind == "layer_normalization" and descs["src"].ndim > 1:
+        descs = {name: descs[name] for name in ("src", "dst")}
+    elif kind == "reduction":  # Over the batch it would give its results for no terms.
+        descs["dst"] = descs["dst"].like((descs["src"].dims[0], *descs["dst"].dims[1:]))
     batch = max(d.dims[0] for d in descs.values())  # The others broadcast.
     empty = {name: d.like([0, *d.dims[1:]]) for name, d in descs.items() if d.dims[0] == batch}
     pd = make.PrimitiveDesc(**request | empty)

@@ -45,7 +45,7 @@ def test_a_convolution_loads_no_other_primitive_or_library(dtype):
     assert third_party(modules) == set()
     assert "pyonednn.primitives.convolution.direct" in modules
     others = ["benchdnn", "cli", "functional", "onnx"]
-    others += [f"primitives.{name}" for name in ("matmul", "pooling", "prelu")]
+    others += [f"primitives.{name}" for name in ("matmul", "pooling", "prelu", "rows")]
     assert not modules & {f"pyonednn.{name}" for name in others}
 
 

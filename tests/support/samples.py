@@ -171,6 +171,25 @@ SAMPLES = {
         strides=2,
         padding_l=1,
     ),
+    "softmax": _plain(
+        "softmax", dnn.SoftmaxForward, {"src": _x}, reference.softmax(_x, 1), dst="f32", axis=1
+    ),
+    "layer normalization": _plain(
+        "layer_normalization",
+        dnn.LayerNormalizationForward,
+        {"src": _x, "scale": _x[0, 0, 0], "shift": _dx[0, 0, 0]},
+        reference.layer_normalization(_x, _x[0, 0, 0], _dx[0, 0, 0], epsilon=0.25),
+        dst="f32",
+        epsilon=0.25,
+    ),
+    "reduction": _plain(
+        "reduction",
+        dnn.Reduction,
+        {"src": _x},
+        reference.reduction(_x, "norm_l2", _slopes.shape),
+        dst=_of(_slopes),
+        algorithm=dnn.ReductionAlgorithm.norm_l2,
+    ),
     "matmul": _plain(
         "matmul",
         dnn.Matmul,

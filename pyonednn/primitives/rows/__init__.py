@@ -1,0 +1,1 @@
+"""Softmax, layer normalization and reductions: the primitives that fold rows."""
