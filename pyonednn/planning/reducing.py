@@ -5,13 +5,14 @@ import math
 from collections.abc import Sequence
 
 from pyonednn._native import ROW_CHAIN, ROW_LANES
-from pyonednn.base.sizes import Size, estimate, same
+from pyonednn.base.integers import ceil_div
+from pyonednn.base.sizes import Size, estimate, maximum, same
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import elementwise
-from pyonednn.planning.boxes import nestable
+from pyonednn.planning.boxes import boxes, nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.row_stage import RowWork, over_rows
-from pyonednn.planning.rows import FOLDED_VECTORS, Rows, Terms
+from pyonednn.planning.rows import FOLDED_VECTORS, Terms
 from pyonednn.planning.stand_ins import with_stand_ins
 from pyonednn.planning.view import View
 from pyonednn.values.data_types import DataType
@@ -51,6 +52,24 @@ def reduce(
         _fold(s, rows, how, terms.map(as_rows), usable.map(as_rows), length if is_mean else None)
 
 
+def find_range(s: ScheduleBuilder, dims: Sequence[Size], src: View, dst: View) -> None:
+    """Writes the min and the max of an f32 tensor, in one pass, as two f32 at dst's address.
+
+    The tensor has no blocks and is not empty. A NaN in it makes the min NaN.
+    """
+    (box,) = boxes([1 if src.broadcasts(axis) else n for axis, n in enumerate(dims)], (src, src))
+    box = box if box.extents else box.with_axes([None])
+    work, folded = (
+        _folding("range")._replace(across=False),
+        (*box.extents[:-1], _chunks_of(box.extents[-1]), 2),
+    )
+    ends = View.scratch(s, "ranges", "f32", folded)
+    _fold_chunks(s, box.extents, Terms(box.views[0]), work, ends)
+    all_ends = (math.prod(folded),)
+    whole = Epilogue(View.dense(dst.address, "f32", (2,)))
+    over_rows(s, all_ends, Terms(View.dense(ends.address, "f32", all_ends)), whole, work)
+
+
 def _is_one_axis(view: View, dims: Sequence[Size], axes: Sequence[int]) -> bool:
     """Whether one stride leads through all these axes in turn."""
     return not any(map(view.blocks_of, axes)) and all(
@@ -81,16 +100,18 @@ def _fold(
     divisor: Size | None,
 ) -> None:
     """Along the last axis."""
-    chain = ROW_CHAIN
-    if how != "exact_sum" and _are_few_and_long(s, dims, terms.view):
-        dims, terms = _fold_chunks(s, dims, how, terms)
-        chain = 1
-
-    def emit(s: ScheduleBuilder, rows: Rows, terms: Terms, epilogue: Epilogue) -> None:
-        rows.fold(s, how, terms, epilogue, divisor, chain)
-
-    only_across = how == "exact_sum" and terms.view.dtype == "s32"
-    over_rows(s, dims, terms, epilogue, RowWork(emit, only_across=only_across))
+    if how == "exact_sum":
+        across = True if terms.view.dtype == "s32" else None
+        over_rows(s, dims, terms, epilogue, _folding(how, divisor)._replace(across=across))
+    elif _are_few_and_long(s, dims, terms.view):
+        are_integers = DataType(terms.view.dtype).is_integer and not terms.steps
+        dtype = "s32" if are_integers and how not in _IN_ORDER else "f32"
+        folded = (*dims[:-1], _chunks_of(dims[-1]))
+        partials = View.scratch(s, "chunks", dtype, folded)
+        _fold_chunks(s, dims, terms, _folding(how), partials.with_axes([*range(len(dims)), None]))
+        over_rows(s, folded, Terms(partials), epilogue, _folding(how, divisor, chain=1))
+    else:
+        over_rows(s, dims, terms, epilogue, _folding(how, divisor))
 
 
 def _are_few_and_long(s: ScheduleBuilder, dims: Sequence[Size], src: View) -> bool:
@@ -101,29 +122,28 @@ def _are_few_and_long(s: ScheduleBuilder, dims: Sequence[Size], src: View) -> bo
 
 
 def _fold_chunks(
-    s: ScheduleBuilder, dims: Sequence[Size], how: str, terms: Terms
-) -> tuple[Sequence[Size], Terms]:
-    """Folds each chunk as a row of its own, and gives the rows of their results."""
+    s: ScheduleBuilder, dims: Sequence[Size], terms: Terms, work: RowWork, results: View
+) -> None:
+    """Folds each chunk as a row of its own. `results` has an axis for them before its last."""
     *kept, length = dims
-    whole, rest = length // _CHUNK, length % _CHUNK
-    folded = (*kept, whole if same(rest, 0) else whole + 1)
-    are_integers = DataType(terms.view.dtype).is_integer and not terms.steps
-    stays_integer = are_integers and how not in _IN_ORDER
-    partials = View.scratch(s, "chunks", "s32" if stays_integer else "f32", folded)
-    results = partials.with_axes([*range(len(dims)), None])
-    work = RowWork(lambda s, rows, terms, epilogue: rows.fold(s, how, terms, epilogue))
+    before_last = _chunks_of(length) - 1
 
     def in_chunks(view: View) -> View:
+        *outer, stride = view.strides
         split = view.with_axes([*range(len(dims)), len(kept)])
-        return split._replace(
-            strides=(*view.strides[:-1], _CHUNK * view.strides[-1], view.strides[-1])
-        )
+        return split._replace(strides=(*outer, _CHUNK * stride, stride))
 
     def last_chunk(view: View) -> View:
-        return view.at((*[0] * len(kept), whole, 0))
+        return view.at((*[0] * len(kept), before_last, 0))
 
-    chunks = terms.map(in_chunks)
-    over_rows(s, (*kept, whole, _CHUNK), chunks, Epilogue(results), work)
-    if not same(rest, 0):
-        over_rows(s, (*kept, 1, rest), chunks.map(last_chunk), Epilogue(last_chunk(results)), work)
-    return folded, Terms(partials)
+    chunks, rest = terms.map(in_chunks), length - before_last * _CHUNK
+    over_rows(s, (*kept, before_last, _CHUNK), chunks, Epilogue(results), work)
+    over_rows(s, (*kept, 1, rest), chunks.map(last_chunk), Epilogue(last_chunk(results)), work)
+
+
+def _chunks_of(length: Size) -> Size:
+    return maximum(ceil_div(length, _CHUNK), 1)
+
+
+def _folding(how: str, divisor: Size | None = None, chain: int = ROW_CHAIN) -> RowWork:
+    return RowWork(lambda s, rows, terms, end: rows.fold(s, how, terms, end, divisor, chain))

@@ -26,7 +26,8 @@ class RowWork(NamedTuple):
 
     emit: Callable[[ScheduleBuilder, Rows, Terms, Epilogue], None]
     passes: int = 1
-    only_across: bool = False
+    across: bool | None = None
+    """Where vectors must lie. With None, the layout decides."""
 
 
 class RowStage(Stage):
@@ -86,7 +87,8 @@ def over_rows(
             for view, part in zip(views, box.views, strict=True)
         }
         own = terms.map(parts.__getitem__)
-        stage = RowStage(s.engine, box.extents, length, own, work, across or work.only_across)
+        across = across if work.across is None else work.across
+        stage = RowStage(s.engine, box.extents, length, own, work, across)
         drive(s, stage, own.view, epilogue.map(parts.__getitem__))
 
 

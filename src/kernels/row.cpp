@@ -12,18 +12,21 @@ constexpr int term_bits = 31;
 constexpr int byte_block_bits = 15;  // s32 holds the sum of so many squares of bytes.
 constexpr std::array whole_pieces{2 * row_lanes, row_lanes};
 
+enum class Nan : uint8_t { as_usual, ignored, kept };
+
 // One of a fold's operations, on one type.
 struct Operation {
   void (Emitter::*emit)(const Vec& d, const Vec& a, const Source& b);
   uint32_t identity;
-  bool ignores_nan = false;
+  Nan nan = Nan::as_usual;
 };
 
 std::vector<Operation> operations_of(RowFold fold, DataType type) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   const auto bits = [](auto value) { return std::bit_cast<uint32_t>(value); };
-  Operation max{&Emitter::max_f32, bits(-infinity), true};
-  Operation min{&Emitter::min_f32, bits(infinity), true};
+  Operation max{&Emitter::max_f32, bits(-infinity), Nan::ignored};
+  Operation min{&Emitter::min_f32, bits(infinity),
+                fold == RowFold::range ? Nan::kept : Nan::ignored};
   if (type == DataType::s32) {
     max = {&Emitter::max_s32, bits(std::numeric_limits<int32_t>::min())};
     min = {&Emitter::min_s32, bits(std::numeric_limits<int32_t>::max())};
@@ -279,12 +282,14 @@ class RowGenerator {
 
   // With a NaN on either side, a minimum or maximum gives its second operand.
   void take(const Operation& operation, const Vec& partial, const Vec& term) {
-    operation.ignores_nan ? (e_.*operation.emit)(partial, term, partial)
-                          : (e_.*operation.emit)(partial, partial, term);
+    if (operation.nan == Nan::as_usual) return (e_.*operation.emit)(partial, partial, term);
+    (e_.*operation.emit)(partial, term, partial);
+    if (operation.nan == Nan::kept)
+      e_.select(partial, term, Compare::unordered, term, term, partial);
   }
 
   Join join_of(const Operation& operation) {
-    return [this, emit = operation.emit](const Vec& a, const Vec& b) { (e_.*emit)(a, a, b); };
+    return [this, operation](const Vec& a, const Vec& b) { take(operation, a, b); };
   }
 
   const RowConf& conf_;

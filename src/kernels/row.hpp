@@ -15,7 +15,7 @@
 namespace pyonednn {
 
 // `max` and `min` ignore NaN and never give -0; integers that no step has converted stay exact.
-// `range` gives both, as pixels 0 (the min) and 1 of dst.
+// `range` gives both, as pixels 0 and 1 of dst, but there a NaN makes the first, the min, NaN.
 // `exact_sum` is in s64, of integers or of whole numbers that steps have made of bytes. It is then
 // rounded to f32, or saturated to s32 if dst is an integer and the epilogue has no steps.
 PYONEDNN_ENUM(RowFold, sum, product, max, min, range, exact_sum)
