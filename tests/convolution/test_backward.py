@@ -123,6 +123,12 @@ class TestAgainstTheReference:
     def test_in_the_emulator(self, check, data, layer, engine):
         check(data.draw, layer, engine)
 
+    @given(st.data(), st.sampled_from((8, 32)), st.sampled_from((32, 28, 64)))
+    def test_whole_vectors_on_sse(self, check, data, inputs, outputs):
+        """Such tensors are read in place, and SSE alone minds where they lie."""
+        layer = (1, inputs, 3), (outputs, inputs, 1), (1, outputs, 3), {}
+        check(data.draw, layer, engine_for("sse41", emulate=True))
+
 
 @pytest.mark.parametrize("isa", NATIVE_ISAS)
 def test_the_bias_gradient_of_a_slice_of_channels(isa):
