@@ -141,7 +141,11 @@ def test_an_invoker_is_told_the_running_threads_memory():
     first = calls.words[0][0]
     assert [words[0] - first for words in calls.words] == [0, 128, 0, 128, 0]
     for (own, shared, data), regions in calls:
-        assert regions == [(own, 100, True), (shared, 7, True), (data, 3, False)]
+        assert regions == [
+            (own, 100, True, b"\xff" * 100),
+            (shared, 7, True, b"\xff" * 7),
+            (data, 3, False, None),
+        ]
         assert own % 64 == shared % 64 == data % 64 == 0
 
 

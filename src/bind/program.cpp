@@ -7,6 +7,7 @@
 
 #include "base/cpu.hpp"
 #include "bind/bind.hpp"
+#include "bind/fenced_run.hpp"
 #include "runtime/scratch_arena.hpp"
 
 namespace nb = nanobind;
@@ -55,31 +56,24 @@ void Program::run_at(Part part, const Addresses& addresses, std::span<const Exte
     return;
   }
   const nb::gil_scoped_acquire acquired;
-  const Invoker invoke = [&](size_t kernel, std::span<const int64_t> words, int thread) {
+  FencedRun run(*schedule_, part, addresses);
+  run.execute([&](size_t kernel, std::span<const int64_t> words, int thread) {
     const auto& [code, isa] = loaded_[kernel];
+    nb::list regions = argument_regions(addresses, extents);
+    run.describe(regions, thread);
     invoker_(as_integer(code->entry()), code->size(), isa, std::vector(words.begin(), words.end()),
-             regions(addresses, extents, thread));
-  };
-  execute(*schedule_, part, addresses, invoke);
+             regions);
+  });
 }
 
-// All the memory that a kernel may touch on behalf of `thread`.
-nb::list Program::regions(const Addresses& addresses, std::span<const Extent> extents,
-                          int thread) const {
+nb::list Program::argument_regions(const Addresses& addresses,
+                                   std::span<const Extent> extents) const {
   nb::list regions;
-  const auto add = [&regions](const void* address, size_t bytes, bool writable) {
-    if (bytes > 0) regions.append(nb::make_tuple(as_integer(address), bytes, writable));
-  };
   for (const Buffer& buffer : buffers_) {
-    const Extent& extent = extents[buffer.argument];
-    add(addresses.arguments[buffer.argument], extent.bytes, extent.writable);
+    const auto [bytes, writable] = extents[buffer.argument];
+    const uintptr_t address = as_integer(addresses.arguments[buffer.argument]);
+    if (bytes > 0) regions.append(nb::make_tuple(address, bytes, writable, nb::none()));
   }
-  for (const ScratchRegion& region : schedule_->regions) {
-    const int64_t own_copy = thread * region.thread_stride.in(addresses.sizes);
-    add(addresses.of(region) + own_copy, region.bytes.in(addresses.sizes), true);
-  }
-  for (const Constant& constant : schedule_->constants)
-    add(constant.lines.data(), constant.bytes, false);
   return regions;
 }
 

@@ -36,7 +36,8 @@ struct Operands {
 class Program {
  public:
   // `invoker` is None for the CPU, or a Python callable that makes each kernel call in its place:
-  //   invoker(code_address, code_size, isa, words, [(address, bytes, writable), ...])
+  //   invoker(code_address, code_size, isa, words, [(address, bytes, writable, marks), ...])
+  // The list is all that the kernel may touch. Only scratch has marks: see fenced_run.hpp.
   Program(std::shared_ptr<const Schedule> schedule, const std::vector<KernelSpec>& specs,
           std::vector<Buffer> buffers, nanobind::object invoker);
 
@@ -57,8 +58,8 @@ class Program {
   };
 
   void run_at(Part part, const Addresses& addresses, std::span<const Extent> extents) const;
-  nanobind::list regions(const Addresses& addresses, std::span<const Extent> extents,
-                         int thread) const;
+  nanobind::list argument_regions(const Addresses& addresses,
+                                  std::span<const Extent> extents) const;
 
   std::shared_ptr<const Schedule> schedule_;
   std::vector<Buffer> buffers_;

@@ -17,6 +17,7 @@ from .faults import (
     StackFault,
     TileFault,
     TilesNotReleased,
+    UndefinedResult,
     UnknownInstruction,
 )
 from .isa import ISA_BITS
@@ -38,5 +39,6 @@ __all__ = [
     "StackFault",
     "TileFault",
     "TilesNotReleased",
+    "UndefinedResult",
     "UnknownInstruction",
 ]

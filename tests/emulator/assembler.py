@@ -152,11 +152,18 @@ def aligned(values, dtype=np.uint8):
     return copy
 
 
-def emulate(code, *arrays, isa="avx512_core_amx", emulator=None):
-    """Runs a kernel whose argument words are the addresses of `arrays`, which are its regions."""
+def emulate(code, *arrays, isa="avx512_core_amx", emulator=None, marks=None):
+    """Runs a kernel whose argument words are the addresses of `arrays`, which are its regions.
+
+    `marks` has those of each array that is scratch, by its position.
+    """
+    marks = marks or {}
     code = aligned(np.frombuffer(code, np.uint8))
-    regions = [(array.ctypes.data, array.nbytes, array.flags.writeable) for array in arrays]
-    words = [address for address, _, _ in regions]
+    regions = [
+        (array.ctypes.data, array.nbytes, array.flags.writeable, marks.get(i))
+        for i, array in enumerate(arrays)
+    ]
+    words = [address for address, *_ in regions]
     emulator = emulator or Emulator()
     emulator(code.ctypes.data, code.size, ISA_BITS.get(isa, isa), words, regions)
     return emulator

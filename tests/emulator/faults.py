@@ -20,6 +20,10 @@ class OutOfBounds(Fault):
     """A read or write touches a byte outside the regions, or a jump leaves the code."""
 
 
+class UndefinedResult(Fault):
+    """An output, a general register or a flag depends on scratch that nothing wrote."""
+
+
 class ReadOnlyWrite(Fault):
     """A write touches an input, the arguments or the code."""
 

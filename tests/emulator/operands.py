@@ -1,6 +1,6 @@
 """An instruction's operands in plain terms, and closures that address, read and write them."""
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from iced_x86 import MemorySizeExt, OpKind, Register, RegisterExt
@@ -10,7 +10,7 @@ from .isa import names_by_value
 from .machine import CODE_BASE, MASK64, ZERO
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     GPR = auto()
     VECTOR = auto()
     MASK = auto()

@@ -16,6 +16,7 @@ from .faults import Fault, OutOfBounds, TileFault, UnknownInstruction
 from .instructions import build_step
 from .isa import check_isa, names_by_value
 from .operands import REGISTERS, Kind
+from .undefined import Operation
 
 MNEMONIC_NAMES = {value: name.lower() for value, name in names_by_value(Mnemonic).items()}
 
@@ -26,7 +27,7 @@ _DIRTYING = {
     if kind is Kind.VECTOR and size > 16 and number < 16
 }
 _UNALIGNED_LOADS = (Mnemonic.MOVUPS, Mnemonic.MOVUPD, Mnemonic.MOVDQU, Mnemonic.LDDQU)
-_MAX_SHARED_STEPS = 100_000
+_MOST_SHARED = 100_000
 
 
 def _assumes_alignment(instruction):
@@ -43,9 +44,9 @@ def _assumes_alignment(instruction):
 class Block:
     """Instructions that run in a row, then a branch."""
 
-    def __init__(self, instructions, steps):
+    def __init__(self, instructions, operations):
         self.instructions, self.size = instructions, len(instructions)
-        *self.steps, self.branch = steps
+        self.operations, self.branch = operations[:-1], operations[-1].step
         self.counts = Counter(MNEMONIC_NAMES[each.mnemonic] for each in instructions)
         self.assumes_alignment = next(filter(_assumes_alignment, instructions), None)
         self.leaves_dirty = None  # as the block found them
@@ -57,40 +58,39 @@ class Block:
 
 
 class Program(dict):
-    """A kernel's blocks by offset. `shared_steps` lets kernels share equal instructions."""
+    """A kernel's blocks by offset. `shared` lets kernels share equal instructions."""
 
-    def __init__(self, machine, shared_steps, code, isa_bits):
-        self._machine, self._shared_steps = machine, shared_steps
+    def __init__(self, machine, shared, code, isa_bits):
+        self._machine, self._shared = machine, shared
         self._code, self._isa_bits = code, isa_bits
 
     def __missing__(self, offset):
-        instructions, steps = [], []
+        instructions, operations = [], []
         # AMD honours a 16-bit prefix on a branch. Decoding its way gets such a branch refused.
         for instruction in Decoder(64, self._code[offset:], DecoderOptions.AMD, offset):
             if instruction.is_invalid:
                 self._refuse_invalid(instruction.ip)
             try:
-                steps.append(self._step(instruction))
+                operations.append(self._operation(instruction))
             except Fault as fault:
                 fault.locate(instruction)
                 raise
             instructions.append(instruction)
             if instruction.flow_control != FlowControl.NEXT:
-                self[offset] = Block(instructions, steps)
+                self[offset] = Block(instructions, operations)
                 return self[offset]
         raise OutOfBounds(f"execution leaves the {len(self._code)} bytes of code from {offset:#x}")
 
-    def _step(self, instruction):
+    def _operation(self, instruction):
         start, end = instruction.ip, instruction.next_ip
         relative = instruction.is_ip_rel_memory_operand or instruction.flow_control
         key = self._code[start:end], self._isa_bits, start if relative else None
-        step = self._shared_steps.get(key)
-        if step is None:
+        if key not in self._shared:
             check_isa(instruction, self._isa_bits)
-            if len(self._shared_steps) >= _MAX_SHARED_STEPS:
-                self._shared_steps.clear()
-            step = self._shared_steps[key] = build_step(self._machine, instruction)
-        return step
+            if len(self._shared) >= _MOST_SHARED:
+                self._shared.clear()
+            self._shared[key] = Operation(instruction, build_step(self._machine, instruction))
+        return self._shared[key]
 
     def _refuse_invalid(self, offset):
         code = self._code[offset : offset + 15]

@@ -19,6 +19,7 @@ from .faults import (
 from .machine import GPR_NAMES, MASK64, Machine
 from .program import Program
 from .tiles import Tiles
+from .undefined import Tracker
 
 _CALLEE_SAVED = [GPR_NAMES.index(name) for name in ("rbx", "rbp", "r12", "r13", "r14", "r15")]
 
@@ -43,10 +44,11 @@ class Emulator:
         self.tiles = Tiles()
 
     def __call__(self, code_address, code_size, isa_features, words, regions):
-        """`regions` holds (address, nbytes, writable); `isa_features` is a value of `ISA_BITS`."""
+        """`regions` is as `Memory` takes it, and `isa_features` is a value of `ISA_BITS`."""
         args = np.array([word & MASK64 for word in words], np.uint64)
         args_address = args.ctypes.data
-        regions = [*regions, (code_address, code_size, False), (args_address, args.nbytes, False)]
+        own = (code_address, code_size, False, None), (args_address, args.nbytes, False, None)
+        regions = [*regions, *own]
         with _turn, np.errstate(all="ignore"):
             _machine.reset(code_address, args_address, regions, self.tiles)
             self.tiles.used_in_call = False
@@ -54,14 +56,13 @@ class Emulator:
 
     def _run(self, program):
         at_entry = list(_machine.gpr)
-        visits = defaultdict(int)
+        visits, tracker = defaultdict(int), Tracker(_machine)
         offset, budget, dirty = 0, self.limit, False
         while offset is not None:
             block = program[offset]
-            steps, branching = iter(block.steps), False
+            operations, branching = iter(block.operations), False
             try:
-                for step in steps:
-                    step()
+                tracker.run(operations)
                 branching = True
                 budget -= block.size
                 if budget < 0:
@@ -72,7 +73,7 @@ class Emulator:
                 if offset is None:
                     self._check_return(at_entry, dirty)
             except Fault as fault:
-                fault.locate(block.instructions[-1 if branching else -2 - length_hint(steps)])
+                fault.locate(block.instructions[-1 if branching else -2 - length_hint(operations)])
                 raise
             visits[block] += 1
         for block, times in visits.items():

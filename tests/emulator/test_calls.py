@@ -45,7 +45,7 @@ def test_an_address_may_hold_another_kernel_and_words_may_be_negative():
     for operation, expected in (("inc", -4), ("neg", 5)):
         kernel = assemble(f"mov rax, [rdi]; mov rcx, [rdi+8]; {operation} rcx; mov [rax], rcx; ret")
         code[: len(kernel)] = list(kernel)
-        words, regions = [out.ctypes.data, -5], [(out.ctypes.data, 8, True)]
+        words, regions = [out.ctypes.data, -5], [(out.ctypes.data, 8, True, None)]
         emulator(code.ctypes.data, code.size, ISA_BITS["sse41"], words, regions)
         assert out[0] == expected
 

@@ -256,7 +256,7 @@ class _Form:
 
         def store_selected():
             if whole:
-                memory.writable(address(), size)
+                memory.require_writable(address(), size)
             memory.write_lanes(address(), result, masks[opmask] & all_lanes, out.itemsize)
 
         return store_selected if opmask else store

@@ -131,21 +131,24 @@ def _gather(machine, instruction, operands):
     indices = machine.view(REGISTERS[instruction.memory_index].value, size, "i4")
     base, scale = address_register(instruction.memory_base), instruction.memory_index_scale
 
-    def take_mask():
+    def read_mask():
         if instruction.has_op_mask:
-            number = REGISTERS[instruction.op_mask].value
-            mask, machine.masks[number] = machine.masks[number], 0
+            return machine.masks[REGISTERS[instruction.op_mask].value]
+        return mask_of(machine.view(operands[2].value, size, "i4") < 0)
+
+    def clear_mask():
+        if instruction.has_op_mask:
+            machine.masks[REGISTERS[instruction.op_mask].value] = 0
         else:
-            mask = mask_of(machine.view(operands[2].value, size, "i4") < 0)
             machine.vectors[operands[2].value] = 0
-        return mask
 
     def step():
-        mask, origin = take_mask(), machine.gpr[base] + instruction.memory_displacement
+        mask, origin = read_mask(), machine.gpr[base] + instruction.memory_displacement
         for lane, index in enumerate(indices.tolist()):
             if mask >> lane & 1:
                 address = (origin + index * scale) & MASK64
                 target[4 * lane : 4 * lane + 4] = machine.memory.readable(address, 4)
         target[size:] = bytes(64 - size)
+        clear_mask()
 
     return step
