@@ -60,9 +60,14 @@ class Packing(PackedLayout):
         array: NDArray[Any] = run_schedule(s.finish(), arguments, src=memory)
         return array
 
-    def form_in(self, memory: Memory) -> Packing:
-        """The layout that packing chose for these weights, where it had a choice."""
-        return self
+    @property
+    def forms(self) -> tuple[Packing, ...]:
+        """Those that packing chooses from: the first that pays. Trained weights get the first."""
+        return (self,)
+
+    def pays(self, memory: Memory) -> bool:
+        """Whether the weights that `memory` holds in this form are better off than in the next."""
+        return True
 
     def resolving(self, weights: MemoryDesc) -> MemoryDesc:
         """The desc that a plan on this layout reports for its weights."""
@@ -90,10 +95,3 @@ def unpacked(s: ScheduleBuilder, name: str, desc: MemoryDesc) -> View:
     plain = View.scratch(s, "unpacked", desc.dtype, desc.dims)
     desc.packed.unpack(s, s.buffer(name), plain)
     return plain
-
-
-def settle(memory: Memory) -> None:
-    """Gives packed weights the desc of the form that packing chose, so that a plan has no other."""
-    desc = memory.desc
-    if isinstance(desc.packed, Packing):
-        memory._narrow(MemoryDesc(desc.dims, desc.dtype, desc.packed.form_in(memory)))

@@ -254,10 +254,6 @@ class Memory:
     def desc(self) -> MemoryDesc:
         return self._desc
 
-    def _narrow(self, desc: MemoryDesc) -> None:
-        """Describes the same bytes anew, with a desc that takes no more of them."""
-        self._desc, self._buffer = desc, self._buffer[: desc.size]
-
     def numpy(self) -> NDArray[Any]:
         """The logical array: a view of a plain or strided layout, else a read-only copy."""
         desc = self._desc

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyonednn.onnx.graph import S8, U8, Array, Graph, Layout, Shape, TensorType, ValueId
-from pyonednn.planning.packing import settle
+from pyonednn.planning.packing import Packing
 from pyonednn.primitives.pointwise.reorder import reorder
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory, MemoryDesc
@@ -55,12 +55,22 @@ class Weights:
     def packed(self, desc: MemoryDesc, arrangement: Arrangement, engine: Engine) -> Memory:
         memory = self._packings.get((desc, arrangement))
         if memory is None:
-            memory = reorder(arrangement.apply(self.array()), desc, engine=engine)
-            settle(memory)
+            memory = _in_best_form(arrangement.apply(self.array()), desc, engine)
             memory = self._packings.setdefault((desc, arrangement), memory)
             if isinstance(self._held, np.ndarray):
                 self._held = memory, arrangement
         return memory
+
+
+def _in_best_form(array: Array, desc: MemoryDesc, engine: Engine) -> Memory:
+    """The memory's desc names that form alone, so neither packing nor product plans another."""
+    if not isinstance(desc.packed, Packing):
+        return reorder(array, desc, engine=engine)
+    for form in desc.packed.forms:
+        memory = reorder(array, MemoryDesc(desc.dims, desc.dtype, form), engine=engine)
+        if form.pays(memory):
+            break
+    return memory
 
 
 def detach_weights(graph: Graph) -> dict[ValueId, Weights]:

@@ -20,7 +20,6 @@ from pyonednn.planning.gemm.tiles import Dot
 from pyonednn.planning.packing import TYPES_HELD_BY, Packing
 from pyonednn.planning.spans import room_for
 from pyonednn.planning.view import ELEMENT_SIZES, View
-from pyonednn.values.memory import Memory
 
 
 @dataclass(frozen=True)
@@ -95,11 +94,7 @@ class Panels(Packing):
 
     @property
     def forms(self) -> tuple["Panels", ...]:
-        """Those that packing may choose. Trained weights get the first."""
         return (self,)
-
-    def form_in(self, memory: Memory) -> "Panels":
-        return self
 
     def each_form(self, s: ScheduleBuilder, packed: Word) -> Iterator["Panels"]:
         """What is recorded meanwhile runs only if packing has chosen that form."""

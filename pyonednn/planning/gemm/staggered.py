@@ -1,15 +1,16 @@
 """Weights that a CPU without VNNI can multiply as bytes, exactly.
 
 `src/kernels/stagger.hpp` has the method. It is faster than widening to s16 while it adds few
-terms, as with trained weights, and slower otherwise. The plan comes before the weights, so packing
-makes the choice and the schedule holds both.
+terms, as with trained weights, and slower otherwise. A primitive's plan comes before its weights, so
+packing makes the choice and the schedule holds both. A model packs first, and plans one form.
 """
 
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
+
+import numpy as np
 
 from pyonednn._native import STAGGERED_PANELS, StaggerConf, StaggeredSegment
 from pyonednn.base.buffers import CACHE_LINE
@@ -64,6 +65,16 @@ class StaggeredPanels(_RoomyPanels):
     @property
     def all_segments(self) -> Size:
         return self.groups * self.panels * self.segments
+
+    @property
+    def break_even(self) -> int:
+        """With so many terms added in all, s16 is as fast."""
+        return min(int(self.all_segments * self.terms * _BREAK_EVEN) + 1, S32_MAX)
+
+    def pays(self, memory: Memory) -> bool:
+        offset, stride = self._segment.added_offset, self.segment_bytes
+        added = np.ndarray(self.all_segments, np.int32, memory._buffer, offset, (stride,))
+        return int(added.sum()) < self.break_even
 
     def added_terms(self, packed: Word) -> View:
         """Of each segment."""
@@ -137,10 +148,6 @@ class StaggeredOrWidePanels(Panels):
     def forms(self) -> tuple[Panels, ...]:
         return self._staggered, self._wide
 
-    def form_in(self, memory: Memory) -> Panels:
-        (margin,) = struct.unpack_from("<i", memory._buffer.data, self.size - CACHE_LINE)
-        return self._staggered if margin > 0 else self._wide
-
     def each_form(self, s: ScheduleBuilder, packed: Word) -> Iterator[Panels]:
         s.note("packing chooses the weights' form: staggered s8, or s16 if that is faster")
         is_staggered = s.read(self._margin(packed).address, 0, 1)
@@ -154,8 +161,7 @@ class StaggeredOrWidePanels(Panels):
         staggered.pack(s, plain, packed)
         rest = View(packed + staggered.size, "s32", ())
         elementwise.clear(s, rest, (self.size - staggered.size) // 4)
-        allowed = min(int(staggered.all_segments * staggered.terms * _BREAK_EVEN) + 1, S32_MAX)
-        elementwise.copy(s, (1,), View.constant(s, "s32", allowed, 1), margin)
+        elementwise.copy(s, (1,), View.constant(s, "s32", staggered.break_even, 1), margin)
         added = staggered.added_terms(packed)
         elementwise.subtract_each(s, (staggered.all_segments,), added, margin)
         with s.loop(1 - s.read(margin.address, 0, 1)):

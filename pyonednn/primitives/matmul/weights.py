@@ -41,8 +41,13 @@ class Matrices(Packing):
     def output_masks(self, rank: int) -> tuple[int, ...]:
         return (1 << (rank - 1),)
 
-    def form_in(self, memory: Memory) -> Self:
-        return type(self)(self.batch, self.panels.form_in(memory))
+    @property
+    def forms(self) -> tuple[Self, ...]:
+        return tuple(type(self)(self.batch, form) for form in self.panels.forms)
+
+    def pays(self, memory: Memory) -> bool:
+        """Only a single matrix has several forms."""
+        return self.panels.pays(memory)
 
     def starts(self, packed: Word) -> View:
         """Of each matrix's panels, on the axes of the batch."""
