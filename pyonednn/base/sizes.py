@@ -13,13 +13,17 @@ it compares, but each needless guard costs another plan: `same` and `estimate` l
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from pyonednn import _native
 
 MAX_DIM = 2**31 - 1
+
+_INTEGERS = (int, np.integer)
+_NEUTRAL = {"add": 0, "multiply": 1, "divide": 1}
 
 _Product: TypeAlias = tuple[int, ...]
 """Of a tape's atoms, by their sorted indices. The empty product is 1."""
@@ -106,6 +110,8 @@ class OpenSize(_Integer):
         return -self + other
 
     def __ge__(self, other: Size) -> bool:
+        if isinstance(other, int) and not self.lo < other <= self.hi:
+            return self.lo >= other
         return self.tape.is_at_least_zero(self - other)
 
     def __gt__(self, other: Size) -> bool:
@@ -126,7 +132,7 @@ class OpenSize(_Integer):
         return difference.lo <= 0 <= difference.hi and abs(difference) < 1
 
     def __bool__(self) -> bool:
-        return self != 0
+        return self.lo > 0 or self != 0
 
     def __index__(self) -> int:
         """Pins it: the plan then serves this value alone."""
@@ -146,18 +152,21 @@ Size: TypeAlias = int
 """An int, or an `OpenSize`."""
 
 
+# Planning spends much of its time in these, and `isinstance` is slow to say no.
+
+
 def estimate(size: Size) -> int:
     """Its value for the first shape. Only choices that change no result may use it."""
-    return size.value if isinstance(size, OpenSize) else size
+    return size.value if type(size) is OpenSize else size
 
 
 def is_open(size: Size) -> bool:
-    return isinstance(size, OpenSize)
+    return type(size) is OpenSize
 
 
 def same(a: object, b: object) -> bool:
     """Whether two sizes are known to be equal for every shape."""
-    return a is b if isinstance(a, OpenSize) or isinstance(b, OpenSize) else a == b
+    return a is b or (type(a) is not OpenSize and type(b) is not OpenSize and a == b)
 
 
 def may_exceed(size: Size, bound: int) -> bool:
@@ -167,7 +176,7 @@ def may_exceed(size: Size, bound: int) -> bool:
 
 def is_several(dim: Size) -> bool:
     """Whether a dim may have more than one index. An open one never broadcasts."""
-    return isinstance(dim, OpenSize) or dim > 1
+    return type(dim) is OpenSize or dim > 1
 
 
 def upper_bound(size: Size) -> int:
@@ -219,18 +228,20 @@ class Tape:
         return leaf if lo < hi else value
 
     def takes(self, operand: object) -> bool:
-        if isinstance(operand, OpenSize):
+        if type(operand) is OpenSize:
             return operand.tape is self
-        return isinstance(operand, int | numbers.Integral)
+        return isinstance(operand, _INTEGERS)
 
     def apply(self, operation: str, a: Any, b: Any) -> Size:
         if not (self.takes(a) and self.takes(b)):
             return NotImplemented  # type: ignore[no-any-return]
         key = (operation, a, b)
-        if key not in self._results:
-            a, b = (x if isinstance(x, OpenSize) else int(x) for x in (a, b))
-            self._results[key] = self._compute(operation, a, b)
-        return self._results[key]
+        result = self._results.get(key)
+        if result is None:
+            a, b = [x if isinstance(x, OpenSize) else int(x) for x in (a, b)]
+            result = a if same(b, _NEUTRAL.get(operation)) else self._compute(operation, a, b)
+            self._results[key] = result
+        return result
 
     def is_at_least_zero(self, size: Size) -> bool:
         """For the first shape, and by a guard for every other that the plan serves."""

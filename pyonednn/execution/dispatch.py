@@ -163,18 +163,17 @@ def _first_to_accept(
     ask: Callable[[Implementation, Engine], _Answer],
 ) -> tuple[_Answer, str, int, tuple[str, ...]]:
     """Its answer, name and position, and why each candidate before it refused."""
-    candidates = [(i, isa) for i in implementations for isa in reversed(Isa) if isa in i.isas]
+    candidates = _candidates(implementations, engine)
     refusals: dict[Implementation, list[str]] = {i: [] for i in implementations}
     out_of_the_running = None
-    for position, (implementation, isa) in enumerate(candidates[start:], start):
+    for position, (implementation, isa, impl_info, capped) in enumerate(candidates[start:], start):
         if implementation is out_of_the_running:
             continue
-        impl_info = f"{implementation.name}:{isa}"
-        if reason := engine.why_not(isa):
-            refusals[implementation].append(f"{impl_info}: {reason}")
+        if isinstance(capped, str):
+            refusals[implementation].append(f"{impl_info}: {capped}")
             continue
         try:
-            answer = ask(implementation, engine.capped(isa))
+            answer = ask(implementation, capped)
             # Linux is asked last, since a grant changes the whole process.
             if isa is Isa.avx512_core_amx and (denial := engine._request_amx()):
                 raise Refusal(denial)
@@ -189,6 +188,19 @@ def _first_to_accept(
         return answer, impl_info, position, reasons
     listed = "".join(f"\n  {line}" for lines in refusals.values() for line in lines)
     raise Unimplemented(f"no implementation takes this problem:{listed}")
+
+
+@functools.lru_cache(maxsize=256)
+def _candidates(
+    implementations: tuple[Implementation, ...], engine: Engine
+) -> list[tuple[Implementation, Isa, str, Engine | str]]:
+    """Each with its name, and with the engine capped at its ISA or else why that may not run."""
+    return [
+        (each, isa, f"{each.name}:{isa}", engine.why_not(isa) or engine.capped(isa))
+        for each in implementations
+        for isa in reversed(Isa)
+        if isa in each.isas
+    ]
 
 
 def _signature(problem: Problem, attr: PrimitiveAttr, plan: Plan) -> Signature:

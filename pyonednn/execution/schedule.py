@@ -52,7 +52,7 @@ class Expr:
 
     def __add__(self, other: "Word") -> "Word":
         if not isinstance(other, Expr):
-            return Expr(self.constant + other, self.terms)
+            return self if same(other, 0) else Expr(self.constant + other, self.terms)
         terms = dict(self.terms)
         for variable, factor in other.terms.items():
             terms[variable] = terms.get(variable, 0) + factor
@@ -421,9 +421,11 @@ class ScheduleBuilder:
 
     def _use(self, *values: Word) -> None:
         for value in values:
+            if isinstance(value, int):
+                continue
             if isinstance(value, Expr) and not self._ended.isdisjoint(value.terms):
                 raise ValueError("a variable is used outside the block that made it")
-            if self._in_setup and not isinstance(value, int):
+            if self._in_setup:
                 self._use_in_setup(value if isinstance(value, Expr) else Expr(value, {}))
 
     def _use_in_setup(self, value: Expr) -> None:

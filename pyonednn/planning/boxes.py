@@ -134,7 +134,7 @@ def _parts(dim: Size, axis: int, views: Sequence[View]) -> Iterator[_DimPart]:
     def offsets(index: Size) -> tuple[Size, ...]:
         return tuple([_offset(index, v.strides[axis], v.blocks_of(axis)) for v in views])
 
-    if not any(view.blocks_of(axis) for view in views):
+    if not any(view.blocks[axis] for view in views if view.blocks):
         if not same(dim, 0):
             yield _DimPart(
                 (0,) * len(views), [_BoxAxis(dim, tuple([v.strides[axis] for v in views]))]

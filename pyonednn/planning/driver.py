@@ -20,6 +20,10 @@ def drive(
     engine = s.engine_at_hand
     split = split or choose_split(engine, stage)
     stage.prepare(s, split.block)
+    if all(map(same, stage.extents, split.block)):  # Such as most of a setup.
+        with s.on_one_thread(split.threading is not Threading.within_tasks):
+            stage.emit(s, tuple(map(Span.of, split.block)), src, epilogue)
+        return
     sizes = task_sizes(engine, stage, split)
     axes = list(zip(stage.extents, sizes, split.block, stage.granule, strict=True))
     turn = int(stage.last_axis_first)

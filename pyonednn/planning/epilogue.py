@@ -57,16 +57,17 @@ class Epilogue(NamedTuple):
 
     def views(self) -> list[View]:
         """dst comes first."""
-        return [field for part in (self, *self.steps) for field in part if isinstance(field, View)]
+        return [field for part in (self, *self.steps) for field in part if type(field) is View]
 
     def map(self, change: Callable[[View], View]) -> Epilogue:
         """Applies `change` to every view."""
 
-        def changed(part: Any) -> Any:
-            return part._make([change(f) if isinstance(f, View) else f for f in part])
+        def changed(step: Any) -> Any:
+            return step._make([change(field) if type(field) is View else field for field in step])
 
-        result: Epilogue = changed(self._replace(steps=tuple(map(changed, self.steps))))
-        return result
+        steps = tuple(map(changed, self.steps))
+        zero_point = self.zero_point and change(self.zero_point)
+        return Epilogue(change(self.dst), steps, zero_point, self.round_down)
 
     def bind(self, frame: Frame, words: Words) -> EpilogueConf:
         """Describes the epilogue to a kernel, and adds its argument words."""

@@ -83,7 +83,7 @@ class View(NamedTuple):
 
     def is_adjacent(self, axis: int) -> bool:
         """Whether its elements touch along an axis."""
-        return same(self.strides[axis], self.size)
+        return same(self.strides[axis], ELEMENT_SIZES[self.dtype])
 
     def blocks_of(self, axis: int) -> Blocks:
         return self.blocks[axis] if self.blocks else ()
@@ -91,16 +91,16 @@ class View(NamedTuple):
     def with_axes(self, axes: Sequence[int | None]) -> View:
         """Picks and orders the axes. None adds one that broadcasts."""
         strides = tuple([0 if axis is None else self.strides[axis] for axis in axes])
-        blocks = tuple([() if axis is None else self.blocks_of(axis) for axis in axes])
+        blocks = self.blocks and tuple([() if axis is None else self.blocks[axis] for axis in axes])
         return View(self.address, self.dtype, strides, blocks if any(blocks) else ())
 
     def at(self, origin: Sequence[Word]) -> View:
         """Moves the origin, along axes that are not blocked."""
         address = self.address
         for index, stride in zip(origin, self.strides, strict=True):
-            if not same(stride, 0):
+            if not (same(index, 0) or same(stride, 0)):
                 address += index * stride
-        return View(address, self.dtype, self.strides, self.blocks)
+        return self if address is self.address else View(address, *self[1:])
 
     def is_walkable(self, channel: int) -> bool:
         """Whether a kernel can address it: only channels are blocked, once, by a power of two."""
@@ -112,9 +112,10 @@ class View(NamedTuple):
 
     def is_gathered(self, channel: int, lanes: int) -> bool:
         """Whether a kernel moves it element by element. `lanes` is as in `Frame`."""
-        if blocks := self.blocks_of(channel):
+        if self.blocks and (blocks := self.blocks[channel]):
             return lanes == 0 or blocks[0][0] < lanes
-        return not (self.broadcasts(channel) or self.is_adjacent(channel))
+        stride = self.strides[channel]
+        return not isinstance(stride, int) or stride not in (0, ELEMENT_SIZES[self.dtype])
 
     def bind(self, name: str, frame: Frame, words: Words) -> OperandConf:
         """Describes the view to a kernel, and adds its argument words."""
@@ -127,9 +128,9 @@ class View(NamedTuple):
             origin = [0 if axis == channel else index for axis, index in enumerate(origin)]
         elif gathered:
             block = 1
-        row_stride, pixel_stride, channel_stride = (
+        row_stride, pixel_stride, channel_stride = [
             0 if axis is None else self.strides[axis] for axis in (row, pixel, channel)
-        )
+        ]
         words[name] = self.at(origin).address
         per_row, per_pixel = not same(row_stride, 0), not same(pixel_stride, 0)
         if per_row:

@@ -1,5 +1,6 @@
 """Turns an operator's request into a primitive descriptor, and finds each of its arguments."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ from pyonednn.onnx.graph import (
     S8,
     U8,
     Array,
+    EpilogueStep,
     Graph,
     OperandStep,
     PrimitiveRequest,
@@ -29,6 +31,7 @@ from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory, MemoryDesc
 from pyonednn.values.post_ops import PostOps
+from pyonednn.values.post_ops.entries import BinaryOp, PostOp, Prelu, Sum
 
 
 class Tensors(NamedTuple):
@@ -81,10 +84,7 @@ class _Collector:
         pd = kind.PrimitiveDesc(**keywords)
         for declared in pd._selection.signature.arguments:
             if isinstance(declared, (Scales, ZeroPoints)):
-                # On the way from f64, each value is checked as the binder would check it.
-                numbers = declared.view(np.array(self._numbers[declared.name], float))
-                assert numbers is not None
-                self._arguments[declared.name] = numbers
+                self._arguments[declared.name] = _checked(declared, self._numbers[declared.name])
         return PrimitiveCall(kind, pd, self._arguments)
 
     def _input(self, name: str, role: Role) -> MemoryDesc:
@@ -142,20 +142,19 @@ class _Collector:
                     )
 
     def _post_ops(self) -> PostOps:
-        chain = PostOps()
-        for index, step in enumerate(self._request.node.epilogue):
-            name = f"post_ops.{index}"
-            if not isinstance(step, OperandStep):
-                chain = chain.eltwise(step.algorithm, step.alpha, step.beta)
-            elif how := step.quantization:
-                dtype = self._tensors.graph.types[step.operand].dtype
-                chain = chain.sum(how.scales[0], how.zero_points[0], dtype)
-            elif step.algorithm == "prelu":
-                chain = chain.prelu(self._slopes(name, step.operand))
-            else:
-                dims = self._broadcasting(step.operand)
-                chain = chain.binary(step.algorithm, self._tensor(name, step.operand, dims))
-        return chain
+        steps = self._request.node.epilogue
+        return PostOps([self._post_op(f"post_ops.{i}", step) for i, step in enumerate(steps)])
+
+    def _post_op(self, name: str, step: EpilogueStep) -> PostOp:
+        if not isinstance(step, OperandStep):
+            return step
+        if how := step.quantization:
+            dtype = self._tensors.graph.types[step.operand].dtype
+            return Sum(how.scales[0], how.zero_points[0], dtype)
+        if step.algorithm == "prelu":
+            return Prelu(self._slopes(name, step.operand))
+        dims = self._broadcasting(step.operand)
+        return BinaryOp(step.algorithm, self._tensor(name, step.operand, dims))
 
     def _slopes(self, name: str, value: ValueId) -> int:
         """Gives their mask. The post-op reads them channels-last."""
@@ -164,3 +163,11 @@ class _Collector:
             slopes = np.moveaxis(np.moveaxis(slopes, 1, -1).copy(), -1, 1)
         self._arguments[name] = slopes if self._rank > 2 else slopes.copy()
         return sum(1 << axis for axis, dim in enumerate(slopes.shape) if dim != 1)
+
+
+def _checked(declared: Scales | ZeroPoints, numbers: tuple[float, ...]) -> Array:
+    """The passes have seen to their ranges, but a folded normalization may overflow a scale."""
+    array = declared.view(np.array(numbers, declared.dtype.numpy))
+    if array is None or not math.isfinite(sum(numbers)):
+        raise declared.error(array)
+    return array

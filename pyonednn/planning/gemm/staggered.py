@@ -1,8 +1,8 @@
 """Weights that a CPU without VNNI can multiply as bytes, exactly.
 
 `src/kernels/stagger.hpp` has the method. It is faster than widening to s16 while it adds few
-terms, as with trained weights, and slower otherwise. A primitive's plan comes before its weights, so
-packing makes the choice and the schedule holds both. A model packs first, and plans one form.
+terms, as with trained weights, and slower otherwise. A primitive is planned before its weights
+come, so packing chooses and the schedule holds both. A model packs first, and plans one form.
 """
 
 from collections.abc import Iterator
