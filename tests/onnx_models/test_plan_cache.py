@@ -10,6 +10,7 @@ import pyonednn as dnn
 from pyonednn.onnx import Session
 from pyonednn.onnx.run import arenas, plan_cache
 from pyonednn.onnx.run import session as session_module
+from support.engines import engine_for, shared_emulator
 from support.onnx_models import Net, images
 from toy import run_in_child
 
@@ -144,3 +145,38 @@ def test_dims_of_one_name_may_differ_where_the_graph_allows():
         np.testing.assert_array_equal(session.run(None, {"x": x, "y": y})[0], x + y)
     with pytest.raises(dnn.InvalidArguments, match="the dim 'rows' is 3 in 'x' but 4 in 'y'"):
         session.run(None, {"x": images(3, 2), "y": images(4, 2)})
+
+
+@pytest.mark.parametrize(("largest", "form"), [(30, "staggered panels"), (127, "s16")])
+def test_a_product_is_planned_for_the_form_that_suits_its_weights(largest, form):
+    n, x = Net((5, 64), np.uint8), np.arange(320).reshape(5, 64).astype(np.uint8)
+    w = n.rng.integers(largest - 20, largest, (64, 24), np.int8, endpoint=True)
+    session = Session(n.model(n.MatMulInteger(n.x, w), dtype=np.int32), dnn.Engine("sse41"))
+    np.testing.assert_array_equal(session.run(None, {"x": x})[0], x.astype(int) @ w)
+    (weights,) = session._model.weights.values()
+    packed = weights._held[0].desc.packed
+    assert form in str(packed) and len(packed.forms) == 1
+    np.testing.assert_array_equal(weights.array(), w)
+
+
+def test_a_setup_runs_when_the_plan_is_made_and_never_again(monkeypatch):
+    kernels = []
+
+    def invoker(code, *rest):
+        kernels.append(code)
+        shared_emulator()(code, *rest)
+
+    n = Net((1, 8, 1, 4), np.uint8)
+    w, zero = np.ones((8, 8, 1, 1), np.int8), np.uint8(3)
+    y = n.QLinearConv(n.x, 0.5, zero, w, np.arange(1.0, 9.0), np.int8([0] * 8), 4.0, zero)
+    engine = dnn.Engine._with(engine_for("avx512_core_vnni").cpu, invoker)
+    folded = Session(n.model(y, dtype=np.uint8), engine)
+    monkeypatch.setenv("PYONEDNN_VERBOSE", "create")  # Its steps are called as lone primitives.
+    unfolded, counts = Session(n.model(y, dtype=np.uint8), engine), []
+    for session, value in ((folded, 4), (folded, 5), (unfolded, 5)):
+        kernels.clear()
+        (result,) = session.run(None, {"x": np.full((1, 8, 1, 4), value, np.uint8)})
+        assert result[0, :, 0, 0].tolist() == [3 + (value - 3) * k for k in range(1, 9)]
+        counts.append(len(kernels))
+    # The product of the scales, the inverse of dst's, and the compensation.
+    assert counts[0] == counts[1] == counts[2] - 3

@@ -67,10 +67,10 @@ def test_the_callers_float_mode_changes_no_bit(mode, int8_model):
 
 def test_native_steps_in_a_row_are_one_call():
     n = Net(X.shape)
-    y = n.Sqrt(n.Relu(n.conv(n.conv(n.conv(n.x, 3, 8), 8, 8), 8, 8)))
+    y = n.Gather(n.conv(n.conv(n.conv(n.x, 3, 8), 8, 8), 8, 8), [2, 0, 5], axis=2)
     plan = Session(n.model(n.conv(n.conv(y, 8, 8), 8, 8)))._latest.plan
-    before, root, after = plan._joined_steps
-    assert (type(before), type(root), type(after)) == (NativeSteps, NumpyStep, NativeSteps)
+    before, gather, after = plan._joined_steps
+    assert (type(before), type(gather), type(after)) == (NativeSteps, NumpyStep, NativeSteps)
     assert (len(before.programs), len(after.programs)) == (3, 2)
 
 
