@@ -1,4 +1,4 @@
-"""The machine's peak rate of multiply-adds on vector registers, from the loops of peak.s."""
+"""The machine's clock, and its peak rate of vector multiply-adds, from the loops of peak.s."""
 
 import ctypes
 import functools
@@ -14,6 +14,7 @@ from benchmarks import machine
 from benchmarks.workload import Arithmetic
 
 ACCUMULATORS = 12
+CHAIN_CYCLES = 12 * 3
 ITERATIONS = 500_000
 SAMPLES = 3
 LANES = {"xmm": 4, "ymm": 8, "zmm": 16}
@@ -46,6 +47,14 @@ def _library() -> ctypes.CDLL:
         source = Path(__file__).with_suffix(".s")
         subprocess.run(["cc", "-shared", source, "-o", f"{folder}/peak.so"], check=True)
         return ctypes.CDLL(f"{folder}/peak.so")
+
+
+def clock_hertz() -> float:
+    """The core's rate at this moment, which the time-stamp counter does not follow."""
+    chain, iterations = _library()["multiply_chain"], ITERATIONS // 25
+    start = time.perf_counter()
+    chain(ctypes.c_long(iterations))
+    return iterations * CHAIN_CYCLES / (time.perf_counter() - start)
 
 
 def peak_gops(isa: str, arithmetic: Arithmetic, threads: int, *, exact: bool) -> float:

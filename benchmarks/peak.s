@@ -86,4 +86,16 @@
         peak    vnni_vex, ymm
         peak    vnni, zmm
 
+# An iteration is 12 multiplications in one chain. Each takes 3 cycles on Intel's cores and on Zen.
+        .globl  multiply_chain
+multiply_chain:
+        .p2align 6
+1:
+        .rept   12
+        imul    rax, rax
+        .endr
+        dec     rdi
+        jnz     1b
+        ret
+
         .section .note.GNU-stack, "", @progbits

@@ -70,7 +70,7 @@ class Tuning:
         return max(1, 4 * isa.lanes // self.pipe_bytes)
 
 
-_PER_VECTOR = (
+PER_VECTOR = (
     *("fused_dot", "split_dot", "staggered_dot", "streamed_vector", "finished_vector"),
     *("winograd_source_vector", "winograd_sum_vector", "winograd_result_vector"),
 )
@@ -80,7 +80,7 @@ _PER_VECTOR = (
 def for_vectors_of(tuning: Tuning, isa: Isa) -> Tuning:
     """With the cost of each vector at that ISA's width."""
     passes = tuning.passes(isa)
-    return replace(tuning, **{name: passes * getattr(tuning, name) for name in _PER_VECTOR})
+    return replace(tuning, **{name: passes * getattr(tuning, name) for name in PER_VECTOR})
 
 
 ZEN_3 = Tuning("Zen 3")
