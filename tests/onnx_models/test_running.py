@@ -146,7 +146,7 @@ def test_names_stay_text(name):
     x = session.get_inputs()[0].name
     feeds = {x: images(1, 2), "index": [0]}
     texts = [repr(session), *session.explain(feeds).splitlines()]
-    assert len(texts) == 5
+    assert len(texts) == 6
     for names, wrong in (
         (["nothing"], feeds),
         (None, {}),

@@ -52,6 +52,10 @@ class Operator:
     # Traits
     is_product: bool = False
     """Its second input is weights."""
+    dequantizes: bool = True
+    """Its primitive can read quantized inputs."""
+    along_rows: bool = False
+    """It works along the last axis, or along `attrs["axis"]`, which should be innermost."""
     slides: bool = False
     """It slides `attrs["window"]` over its first input."""
     concatenates: bool = False

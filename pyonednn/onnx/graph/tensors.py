@@ -59,7 +59,7 @@ def broadcast(*shapes: Shape, **_attrs: Any) -> Shape:
         if same(a, 1):
             return b
         if a == b:  # Before the tests for 1, so that one plan serves equal dims, 1 or not.
-            return a if isinstance(a, int) else b
+            return b if isinstance(b, int) else a
         if a == 1 or b == 1:
             return b if a == 1 else a
         raise InvalidArguments(f"cannot broadcast the shapes {' and '.join(map(str, shapes))}")

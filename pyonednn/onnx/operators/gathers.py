@@ -6,9 +6,25 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from pyonednn.base.errors import InvalidArguments, invalid
-from pyonednn.base.sizes import OpenSize
-from pyonednn.onnx.graph import Array, DType, Shape
+from pyonednn.base.sizes import OpenSize, Size
+from pyonednn.onnx.graph import (
+    BYTES,
+    F32,
+    S32,
+    Array,
+    DType,
+    Graph,
+    Node,
+    Operator,
+    PrimitiveRequest,
+    Rewriter,
+    Role,
+    Shape,
+    ValueId,
+)
 from pyonednn.onnx.operators.registry import define
+from pyonednn.onnx.operators.views import RESHAPE, SLICE
+from pyonednn.primitives.pointwise.gather import Gather
 
 
 def gathered_type(x: DType, indices: DType, **_attrs: Any) -> DType:
@@ -33,12 +49,58 @@ def _gather_sizes(x: Array, indices: Array, *, axis: int = 0) -> Any:
     return _gather(x, indices.astype(int), axis=axis)
 
 
+def _check_index(index: int, count: Size) -> None:
+    if not -count <= index < count:
+        raise InvalidArguments(f"index {index} is out of range for an axis of {count} elements")
+
+
+def _from_the_start(indices: Array, *, count: int) -> Array:
+    lowest = int(indices.min())
+    _check_index(lowest, count)
+    _check_index(int(indices.max()), count)
+    indices = indices.astype(S32)
+    return indices if lowest >= 0 else indices % count
+
+
+_CHECKED = Operator("CheckedIndices", dtype=lambda x, **_: S32, evaluate=_from_the_start)
+"""A kernel can only clamp an index. This step refuses one that is out of range."""
+
+
+def _gather_request(node: Node, graph: Graph) -> PrimitiveRequest:
+    x, indices = map(graph.shape, (node.source, node.input(1)))
+    return PrimitiveRequest(
+        Gather, node, {"src": Role(0, x), "indices": Role(1, indices)}, node.attrs
+    )
+
+
+_GATHER_ROWS = Operator(
+    "GatherRows", dtype=gathered_type, shape=gathered, primitive=_gather_request
+)
+
+
+def _lower_gather(r: Rewriter, node: Node) -> ValueId | None:
+    """One constant index makes a view. Whole rows of a layer's types are copied by a primitive."""
+    x, indices = node.reads
+    (shape, dtype), result = r.graph.types[x], r.graph.shape(node.output)
+    axis = node.attrs.get("axis", 0) % len(shape)
+    if indices in r.graph.constants and not r.graph.shape(indices):
+        _check_index(index := r.graph.constants[indices].item(), shape[axis])
+        start = index + shape[axis] if index < 0 else index
+        part = r.add(SLICE, x, starts=[start], ends=[start + 1], axes=[axis])
+        return r.add(RESHAPE, part, shape=result, allowzero=1)
+    has_rows = axis < len(shape) - 1 and r.graph.shape(indices) and all(result)
+    if not (has_rows and dtype in (F32, *BYTES)):
+        return None
+    return r.add(_GATHER_ROWS, x, r.add(_CHECKED, indices, count=shape[axis]), axis=axis)
+
+
 GATHER = define(
     "Gather",
     dtype=gathered_type,
     shape=gathered,
     evaluate=_gather,
     on_sizes=_gather_sizes,
+    lower=_lower_gather,
     selects=True,
 )
 

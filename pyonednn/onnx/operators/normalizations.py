@@ -1,26 +1,34 @@
 """The operators that scale each element by statistics of others."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.onnx.graph import (
     F32,
     Array,
     Builder,
+    Graph,
     Input,
     Node,
     OperandStep,
     Operator,
+    PrimitiveRequest,
     Rewriter,
+    Role,
     Shape,
     ValueId,
 )
 from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, RECIPROCAL, SQRT, SUB
 from pyonednn.onnx.operators.pointwise import as_map, function, only_f32
-from pyonednn.onnx.operators.reductions import REDUCE_MAX, REDUCE_MEAN, REDUCE_SUM
+from pyonednn.onnx.operators.reductions import REDUCE_MEAN
 from pyonednn.onnx.operators.registry import define
+from pyonednn.onnx.operators.views import RESHAPE
+from pyonednn.primitives.rows.layer_normalization import LayerNormalizationForward
+from pyonednn.primitives.rows.softmax import SoftmaxForward
 
 
 def _batch_normalized(
@@ -140,15 +148,58 @@ LAYER_NORMALIZATION = define("LayerNormalization", load=_load_layer_normalizatio
 RMS_NORMALIZATION = define("RMSNormalization", load=_load_rms_normalization)
 
 
-def softmax(b: Builder, x: ValueId, axis: int, opset: int) -> ValueId:
+def _normalization(node: Node, graph: Graph) -> PrimitiveRequest:
+    return PrimitiveRequest(LayerNormalizationForward, node, {"src": Role(0)}, node.attrs)
+
+
+NORMALIZATION = Operator("Normalization", dtype=only_f32, primitive=_normalization, along_rows=True)
+"""Over the last axis, with `epsilon` and `rms`."""
+
+
+def _softmax_shape(x: Shape, *, axis: int, **_attrs: Any) -> Shape:
+    normalize_axis_index(axis, len(x))
+    return x
+
+
+def _lower_softmax(r: Rewriter, node: Node) -> ValueId:
+    shape, algorithm = r.graph.shape(node.source), node.attrs["algorithm"]
+    axis = node.attrs["axis"] % len(shape) - len(shape)
+    if axis == -1 or not node.attrs["and_later_axes"]:
+        return r.add(SOFTMAX, node.source, axis=axis, algorithm=algorithm)
+    rows = r.add(RESHAPE, node.source, shape=(*shape[:axis], math.prod(shape[axis:])), allowzero=1)
+    y = r.add(SOFTMAX, rows, axis=-1, algorithm=algorithm)
+    return r.add(RESHAPE, y, shape=shape, allowzero=1)
+
+
+def _softmax(node: Node, graph: Graph) -> PrimitiveRequest:
+    return PrimitiveRequest(SoftmaxForward, node, {"src": Role(0)}, node.attrs)
+
+
+SOFTMAX = Operator(
+    "Softmax",
+    dtype=only_f32,
+    shape=_softmax_shape,
+    lower=_lower_softmax,
+    primitive=_softmax,
+    along_rows=True,
+)
+"""Once it is lowered, its `axis` is negative."""
+
+
+def softmax(
+    b: Builder, x: ValueId, axis: int = -1, opset: int = 13, algorithm: str = "softmax"
+) -> ValueId:
     """Before opset 13, it takes `axis` and all later ones together."""
-    over = {"axes": [axis], "and_later_axes": opset < 13}
-    powers = function(b, b.add(SUB, x, b.add(REDUCE_MAX, x, **over)), "exp")
-    return b.add(DIV, powers, b.add(REDUCE_SUM, powers, **over))
+    return b.add(SOFTMAX, x, axis=axis, and_later_axes=opset < 13, algorithm=algorithm)
 
 
-def _load_softmax(b: Builder, x: ValueId, *, axis: int | None = None) -> ValueId:
-    return softmax(b, x, (1 if b.opset < 13 else -1) if axis is None else axis, b.opset)
+def _define_softmax(name: str, algorithm: str) -> None:
+    def load(b: Builder, x: ValueId, *, axis: int | None = None) -> ValueId:
+        usual = 1 if b.opset < 13 else -1
+        return softmax(b, x, usual if axis is None else axis, b.opset, algorithm)
+
+    define(name, load=load)
 
 
-define("Softmax", load=_load_softmax)
+_define_softmax("Softmax", "softmax")
+_define_softmax("LogSoftmax", "log")

@@ -123,6 +123,7 @@ MATMUL: Operator = define(
     shape=_matmul_shape,
     lower=_vectors_as_matrices,
     primitive=_matmul,
+    along_rows=True,
     is_product=True,
 )
 

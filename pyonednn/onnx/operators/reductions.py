@@ -1,4 +1,7 @@
-"""The operators that combine the elements along axes, always in one order."""
+"""The operators that combine the elements along axes, always in one order.
+
+In f32 they run as a primitive, and its reference folds constants. Other types are left to NumPy.
+"""
 
 import functools
 import math
@@ -6,13 +9,35 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from pyonednn.onnx.graph import F32, S64, Array, Node, Operator, Rewriter, Shape, ValueId
-from pyonednn.onnx.operators.arithmetic import numbers
+from pyonednn import reference
+from pyonednn.base.errors import invalid
+from pyonednn.base.sizes import same
+from pyonednn.onnx.graph import (
+    F32,
+    S64,
+    Array,
+    Builder,
+    Graph,
+    Input,
+    Node,
+    Operator,
+    PrimitiveRequest,
+    Rewriter,
+    Role,
+    Shape,
+    ValueId,
+    common_type,
+)
+from pyonednn.onnx.operators.arithmetic import ADD, MAX, MIN, MUL, SUB, numbers
+from pyonednn.onnx.operators.pointwise import function, only_f32
 from pyonednn.onnx.operators.pools import global_average
 from pyonednn.onnx.operators.registry import define
 from pyonednn.onnx.operators.views import RESHAPE, TRANSPOSE
+from pyonednn.primitives.rows.reduction import Reduction
+
+_LARGEST = np.finfo(np.float32).max
 
 
 def _reduced_axes(
@@ -41,66 +66,166 @@ def _reduced(
     return tuple(1 if axis in reduced else x[axis] for axis in kept)
 
 
-def _reduce(fold: Callable[[Array], Array], x: Array, **attrs: Any) -> Array:
-    """`fold` reduces the last axis, into which the reduced ones are joined."""
-    reduced = _reduced_axes(x.ndim, **attrs)
-    kept = [axis for axis in range(x.ndim) if axis not in reduced]
-    length = math.prod(x.shape[axis] for axis in reduced)
-    rows = x.transpose((*kept, *reduced)).reshape((*(x.shape[axis] for axis in kept), length))
-    return np.asarray(fold(rows), x.dtype).reshape(_reduced(x.shape, **attrs))
+def _reduction(node: Node, graph: Graph) -> PrimitiveRequest:
+    keywords = {"algorithm": node.attrs["algorithm"]}
+    return PrimitiveRequest(Reduction, node, {"src": Role(0)}, keywords)
+
+
+REDUCTION = Operator(
+    "Reduction",
+    dtype=only_f32,
+    shape=lambda x, *, axes, algorithm: _reduced(x, axes=axes, noop_with_empty_axes=1),
+    primitive=_reduction,
+)
+"""It keeps the dims of its `axes`, which are sorted and not negative."""
+
+
+def _lower(algorithm: str, r: Rewriter, node: Node) -> ValueId | None:
+    x, (shape, dtype) = node.source, r.graph.types[node.source]
+    if dtype != F32:
+        return None
+    axes = _reduced_axes(len(shape), **node.attrs)
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    is_spatial = 4 <= len(shape) <= 5 and kept in ([0, 1], [0, len(shape) - 1])
+    if algorithm == "mean" and is_spatial and all(shape) and "and_later_axes" not in node.attrs:
+        y = global_average(r, x if kept == [0, 1] else r.add(TRANSPOSE, x, perm=[*kept, *axes]))
+    else:
+        y = r.add(REDUCTION, x, axes=axes, algorithm=algorithm)
+    found, wanted = r.graph.shape(y), r.graph.shape(node.output)
+    is_done = len(found) == len(wanted) and all(map(same, found, wanted))
+    return y if is_done else r.add(RESHAPE, y, shape=wanted, allowzero=1)
+
+
+def _by_halves(operation: np.ufunc, rows: Array) -> Any:
+    """NumPy's own reductions pair the terms as suits the CPU and the layout."""
+    wide = np.dtype(float) if rows.dtype.kind == "f" else np.dtype(f"{rows.dtype.kind}8")
+    while half := rows.shape[-1] // 2:
+        odd = rows[..., 2 * half :]
+        rows = operation(rows[..., :half], rows[..., half : 2 * half], dtype=wide)
+        rows[..., : odd.shape[-1]] = operation(rows[..., : odd.shape[-1]], odd)
+    return operation.reduce(rows, -1, wide)
 
 
 def _sum(rows: Array) -> Any:
-    """Adds halves in f64 until one term is left: `np.sum` pairs terms as suits CPU and layout."""
-    while half := rows.shape[-1] // 2:
-        odd = rows[..., 2 * half :]
-        rows = np.add(rows[..., :half], rows[..., half : 2 * half], dtype=np.float64)
-        rows[..., : odd.shape[-1]] += odd
-    return rows.sum(-1, np.float64)
+    return _by_halves(np.add, rows)
 
 
-def _max(rows: Array) -> Any:
-    return rows.max(-1, initial=-np.inf)
+def _ends(rows: Array) -> tuple[Any, Any]:
+    """The lowest and the highest value of their type."""
+    if rows.dtype.kind in "iu":
+        return np.iinfo(rows.dtype).min, np.iinfo(rows.dtype).max
+    return (False, True) if rows.dtype.kind == "b" else (-np.inf, np.inf)
 
 
-REDUCE_SUM = Operator("ReduceSum", shape=_reduced, evaluate=functools.partial(_reduce, _sum))
-REDUCE_MAX = Operator("ReduceMax", shape=_reduced, evaluate=functools.partial(_reduce, _max))
+_FOLDS: dict[str, Callable[[Array], Any]] = {
+    "sum": _sum,
+    "mean": lambda rows: _sum(rows) / rows.shape[-1],
+    "max": lambda rows: np.fmax.reduce(rows, -1, initial=_ends(rows)[0]),
+    "min": lambda rows: np.fmin.reduce(rows, -1, initial=_ends(rows)[1]),
+    "mul": functools.partial(_by_halves, np.multiply),
+    "norm_l1": lambda rows: _sum(np.abs(rows)),
+    "norm_l2": lambda rows: np.sqrt(_sum(np.square(rows, dtype=float))),
+}
 
 
-def _mean_as_pool(r: Rewriter, node: Node) -> ValueId | None:
-    """Over the spatial axes it is a global pool, also where the channels are the last axis."""
-    x, (shape, dtype) = node.source, r.graph.types[node.source]
-    rank, reduced = len(shape), _reduced_axes(len(shape), **node.attrs)
-    kept = [axis for axis in range(rank) if axis not in reduced]
-    if not (kept in ([0, 1], [0, rank - 1]) and 4 <= rank <= 5 and dtype == F32 and all(shape)):
-        return None
-    if kept != [0, 1]:
-        x = r.add(TRANSPOSE, x, perm=[*kept, *reduced])
-    elif node.attrs.get("keepdims", 1):
-        return global_average(r, x)
-    return r.add(RESHAPE, global_average(r, x), shape=r.graph.shape(node.output), allowzero=1)
+def _reduce(algorithm: str, x: Array, **attrs: Any) -> Array:
+    reduced = _reduced_axes(x.ndim, **attrs)
+    kept = [axis for axis in range(x.ndim) if axis not in reduced]
+    count, length = (math.prod(x.shape[axis] for axis in axes) for axes in (kept, reduced))
+    rows = x.transpose((*kept, *reduced)).reshape(count, length)
+    if x.dtype == F32:
+        results = reference.reduction(rows, algorithm, (count, 1))
+    else:
+        results = np.asarray(_FOLDS[algorithm](rows)).astype(x.dtype)
+    return results.reshape(_reduced(x.shape, **attrs))
 
 
-REDUCE_MEAN = define(
-    "ReduceMean",
-    parameters={1: "axes"},
-    dtype=numbers,
-    shape=_reduced,
-    evaluate=functools.partial(_reduce, lambda rows: _sum(rows) / rows.shape[-1]),
-    lower=_mean_as_pool,
-)
+def _define(name: str, algorithm: str, **record: Any) -> Operator:
+    return define(
+        name,
+        parameters={1: "axes"},
+        dtype=common_type if algorithm in ("max", "min") else numbers,
+        shape=_reduced,
+        evaluate=functools.partial(_reduce, algorithm),
+        lower=functools.partial(_lower, algorithm),
+        **record,
+    )
 
 
-def _arg_max_shape(
+def _product_of_sizes(x: Array, **attrs: Any) -> Any:
+    axes = tuple(_reduced_axes(x.ndim, **attrs))
+    return np.reshape(np.multiply.reduce(x, axes), _reduced(x.shape, **attrs))
+
+
+REDUCE_SUM = _define("ReduceSum", "sum")
+REDUCE_MEAN = _define("ReduceMean", "mean")
+_REDUCE_MAX = _define("ReduceMax", "max")
+_define("ReduceMin", "min")
+_define("ReduceProd", "mul", on_sizes=_product_of_sizes)
+_define("ReduceL1", "norm_l1")
+_define("ReduceL2", "norm_l2")
+
+
+def _load_sum_square(b: Builder, x: ValueId, axes_input: Input = None, **attrs: Any) -> ValueId:
+    return b.load(REDUCE_SUM, b.add(MUL, x, x), axes_input, **attrs)
+
+
+def _load_log_sum(b: Builder, x: ValueId, axes_input: Input = None, **attrs: Any) -> ValueId:
+    return function(b, b.load(REDUCE_SUM, x, axes_input, **attrs), "log")
+
+
+def _load_log_sum_exp(b: Builder, x: ValueId, axes_input: Input = None, **attrs: Any) -> ValueId:
+    def finite_maximum(**changed: int) -> ValueId:
+        maximum = b.load(_REDUCE_MAX, x, axes_input, **attrs | changed)
+        return b.add(MIN, b.add(MAX, maximum, b.constant(-_LARGEST)), b.constant(_LARGEST))
+
+    only_f32(b.dtypes[x])
+    powers = function(b, b.add(SUB, x, finite_maximum(keepdims=1)), "exp")
+    return b.add(ADD, _load_log_sum(b, powers, axes_input, **attrs), finite_maximum())
+
+
+define("ReduceSumSquare", load=_load_sum_square)
+define("ReduceLogSum", load=_load_log_sum)
+define("ReduceLogSumExp", load=_load_log_sum_exp)
+
+
+def _place_shape(
     x: Shape, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Shape:
     return _reduced(x, axes=[axis], keepdims=keepdims)
 
 
-def _arg_max(x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+def _place(
+    find: Any, x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Any:
     if select_last_index:
-        return x.shape[axis] - 1 - _arg_max(np.flip(x, axis), axis=axis, keepdims=keepdims)
-    return np.argmax(x, axis, keepdims=bool(keepdims))
+        return x.shape[axis] - 1 - _place(find, np.flip(x, axis), axis=axis, keepdims=keepdims)
+    return find(x, axis, keepdims=bool(keepdims))
 
 
-define("ArgMax", dtype=lambda x, **_: S64, shape=_arg_max_shape, evaluate=_arg_max)
+for _name, _find in (("ArgMax", np.argmax), ("ArgMin", np.argmin)):
+    define(
+        _name,
+        dtype=lambda x, **_: S64,
+        shape=_place_shape,
+        evaluate=functools.partial(_place, _find),
+    )
+
+
+def _summed_along(x: Shape, *, axis: Sequence[int], exclusive: int = 0, reverse: int = 0) -> Shape:
+    if len(axis) != 1:
+        raise invalid("axis", axis, "one number")
+    normalize_axis_index(axis[0], len(x))
+    return x
+
+
+def _running_sums(x: Array, *, axis: Sequence[int], exclusive: int = 0, reverse: int = 0) -> Any:
+    """Each sum adds one term to the one before, so their order is fixed."""
+    order = slice(None, None, -1 if reverse else 1)
+    sums = np.cumsum(np.moveaxis(x, axis[0], 0)[order], 0, x.dtype)
+    if exclusive:
+        sums = np.concatenate((np.zeros_like(sums[:1]), sums[:-1]))
+    return np.moveaxis(sums[order], 0, axis[0])
+
+
+define("CumSum", parameters={1: "axis"}, dtype=numbers, shape=_summed_along, evaluate=_running_sums)

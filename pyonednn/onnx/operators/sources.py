@@ -81,7 +81,7 @@ def _load_range(
     b: Builder, start: ValueId, limit: ValueId, delta: ValueId, *, stash_type: int = 1
 ) -> ValueId:
     dtype = numbers(*(b.dtypes[value] for value in (start, limit, delta)))
-    return b.add(_RANGE, start=start, limit=limit, delta=delta, dtype=dtype)
+    return b.add(RANGE, start=start, limit=limit, delta=delta, dtype=dtype)
 
 
 def _range_shape(*, start: list[Any], limit: list[Any], delta: list[Any], dtype: DType) -> Shape:
@@ -104,7 +104,7 @@ def _range(*, start: list[Any], limit: list[Any], delta: list[Any], dtype: DType
     return (start[0] + np.arange(int(count)) * delta[0]).astype(dtype)
 
 
-_RANGE = define(
+RANGE = define(
     "Range",
     load=_load_range,
     dtype=lambda *, dtype, **_: dtype,

@@ -233,7 +233,7 @@ def _sliced_view(node: Node, graph: Graph, layout: Layout) -> list[Layout] | Non
     return [layout]
 
 
-_define_view(
+SLICE = _define_view(
     "Slice",
     parameters={1: "starts", 2: "ends", 3: "axes", 4: "steps"},
     shape=_sliced,

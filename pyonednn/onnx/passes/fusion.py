@@ -24,6 +24,8 @@ from pyonednn.onnx.operators.pointwise import BINARY, MAP, only_quantizes
 from pyonednn.onnx.operators.products import CONV
 from pyonednn.onnx.passes.epilogues import grow_epilogues
 from pyonednn.onnx.passes.quantization import per_tensor_dequantizer
+from pyonednn.onnx.passes.recognition import recognize
+from pyonednn.onnx.passes.sharing import share_repeated_nodes
 from pyonednn.values.post_ops import Eltwise
 
 _GATED = {"logistic": "swish", "hardsigmoid": "hardswish"}
@@ -39,6 +41,7 @@ _AFFINE: dict[str, Callable[[Array], tuple[Any, Any]]] = {
 
 
 def fuse(graph: Graph) -> None:
+    recognize(graph)
     _absorb_padding(graph)
     _absorb_dequantizers(graph)
     _join_gates(graph)
@@ -47,6 +50,7 @@ def fuse(graph: Graph) -> None:
     # Whether a node changes nothing depends on sizes, so it goes only once all bits are decided.
     if _drop_idle_nodes(graph):
         grow_epilogues(graph, exact=True)
+    share_repeated_nodes(graph)
 
 
 def _drop_idle_nodes(graph: Graph) -> bool:
@@ -98,7 +102,7 @@ def _absorb_padding(graph: Graph) -> None:
 def _absorb_dequantizers(graph: Graph) -> None:
     writers = graph.writers()
     for index, node in enumerate(graph.nodes):
-        if node.op.primitive and not node.op.is_product:
+        if node.op.primitive and node.op.dequantizes and not node.op.is_product:
             for position, value in enumerate(node.inputs):
                 if earlier := per_tensor_dequantizer(writers, value):
                     node = node.reading(position, earlier.source, earlier.dequantize[0])

@@ -48,10 +48,14 @@ def compile_plan(
     graph, weights, tape = model.graph.copy(), model.weights, Tape()
     # The log states each problem with its sizes, and the reference knows no open ones.
     is_checked = bool(verbose.logged_events() or dispatch.why_no_code(engine))
+    named: dict[object, Size] = {}
     for port, shape in zip(model.inputs, shapes, strict=True):
         dims: list[Size] = list(shape)
         for axis in port.open_axes(len(shape)):
             leaf = tape.leaf(shape[axis], f"{printable(port.name)}[{axis}]")
+            # A reshape to another input's dims is a view only if equal dims are one size.
+            if port.dims and (name := port.dims[axis]) and named.setdefault(name, leaf) == leaf:
+                leaf = named[name]
             dims[axis] = int(leaf) if is_checked else leaf
         graph.types[graph.inputs[port.name]] = TensorType(tuple(dims), port.dtype)
     if parameters:
@@ -134,6 +138,7 @@ class _Compiler:
             output_types=output_types,
             outputs=outputs,
             results=self._placement.results,
+            tables=self._placement.tables,
             holdings=holdings,
         )
 

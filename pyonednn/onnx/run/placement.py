@@ -6,18 +6,22 @@ is summed where it lies. Where that cannot be, a Map copies.
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from pyonednn.base.buffers import CACHE_LINE
 from pyonednn.base.integers import round_up
 from pyonednn.base.sizes import Size, Tape, same
-from pyonednn.onnx.graph import DType, Graph, Layout, Node, OperandStep, TensorType, ValueId
+from pyonednn.onnx.graph import Array, DType, Graph, Layout, Node, OperandStep, TensorType, ValueId
 from pyonednn.onnx.operators import MAP
+from pyonednn.onnx.run.orders import AxisOrders
 from pyonednn.onnx.run.stacking import Tenant, stack
 
 ARENA = 0
-"""The first of a run's memories. The feeds follow it, and then the results."""
+"""The first of a run's memories. The feeds follow it, then the tables, and then the results."""
 
 
 class Place(NamedTuple):
@@ -40,6 +44,8 @@ class Placement(NamedTuple):
     places: dict[ValueId, Place]
     results: list[str]
     """The outputs that are written straight to the arrays that the caller gets."""
+    tables: list[Array]
+    """The constants of which an open size decides a view, such as a table of positions."""
     arena_size: Size
 
 
@@ -81,10 +87,10 @@ class _Placer:
         self.graph = graph
         self.nodes: list[Node] = []
         self.located: dict[ValueId, _Located] = {}
+        self.tables: list[Array] = []
+        self.orders = AxisOrders(graph)
         self.residual_copies: list[Node] = []
         self.written_in_place: set[_Part] = set()
-        # The caller gets them row-major, and a kernel transposes far faster than NumPy's copy.
-        self.only_returned = {v for v, readers in graph.readers().items() if not any(readers)}
         self.first_parts: dict[ValueId, _Part] = {}
         for node in graph.nodes:
             if node.op.concatenates:
@@ -92,7 +98,7 @@ class _Placer:
                     self.first_parts.setdefault(value, part)
 
         for memory, value in enumerate(graph.inputs.values(), ARENA + 1):
-            self._new(value, channels_last=False).buffer.memory = memory
+            self._new(value).buffer.memory = memory
         for node in graph.nodes:
             with node.blamed():
                 if node.op.concatenates:
@@ -107,22 +113,20 @@ class _Placer:
         pairs = enumerate(zip(concat.reads, starts, strict=True))
         return [(value, _Part(concat, position, start)) for position, (value, start) in pairs]
 
-    def _new(self, value: ValueId, channels_last: bool) -> _Located:
+    def _new(self, value: ValueId, order: Sequence[int] | None = None) -> _Located:
         shape, dtype = self.graph.types[value]
-        order = (0, *range(2, len(shape)), 1) if channels_last and len(shape) > 2 else None
         buffer = _Buffer(math.prod(shape), dtype.itemsize)
         self.located[value] = _Located(buffer, Layout.dense(shape, order))
         return self.located[value]
 
-    def _allocate(self, value: ValueId, slides: bool = False) -> _Located:
-        """Images are channels-last, as is whatever a window `slides` over, but for results."""
+    def _allocate(self, value: ValueId, writer: Node) -> _Located:
         inner = []
         while value not in self.located and value in self.first_parts:
             inner.append(value)
             value = self.first_parts[value].concat.output
         if value not in self.located:
-            is_image = slides or len(self.graph.types[value].shape) >= 4
-            self._new(value, is_image and value not in self.only_returned)
+            sources = [self.located[read].layout for read in writer.reads if read in self.located]
+            self._new(value, self.orders.of(value, writer, sources))
         for value in reversed(inner):
             self.written_in_place.add(self.first_parts[value])
             self.located[value] = self._within_whole(value, self.first_parts[value])
@@ -141,15 +145,15 @@ class _Placer:
         return copy
 
     def _concat(self, node: Node) -> None:
-        self._allocate(node.output)
+        self._allocate(node.output, node)
         for value, part in self._parts(node):
             if part not in self.written_in_place:
                 self._copy(node, value, self._within_whole(value, part))
 
     def _as_views(self, node: Node) -> bool:
-        if node.op.view is None or node.source not in self.located:
+        if node.op.view is None:
             return False
-        buffer, source = self.located[node.source]
+        buffer, source = self.located.get(node.source) or self._table(node.source)
         layouts = node.op.view(node, self.graph, source)
         if layouts is None:
             return False
@@ -157,8 +161,17 @@ class _Placer:
             self.located[value] = _Located(buffer, layout)
         return True
 
+    def _table(self, value: ValueId) -> _Located:
+        """What `Expand` repeats in a constant stays unrepeated."""
+        array = self.graph.constants[value]
+        stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+        self.tables.append(np.ascontiguousarray(stored))
+        memory = ARENA + len(self.graph.inputs) + len(self.tables)
+        buffer = _Buffer(self.tables[-1].size, array.itemsize, memory)
+        return _Located(buffer, Layout.dense(np.shape(stored)).broadcast(array.shape))
+
     def _compute(self, node: Node) -> None:
-        result, *_ = [self._allocate(value, node.op.slides) for value in node.outputs]
+        result, *_ = [self._allocate(value, node) for value in node.outputs]
         # Such as the end of a channel shuffle.
         if node.op.reshapes and (
             back := result.layout.reshaped(self.graph.types[node.source].shape)
@@ -193,7 +206,7 @@ class _Placer:
             )
             for value, (buffer, layout) in self.located.items()
         }
-        return Placement(self.nodes, places, results, arena_size)
+        return Placement(self.nodes, places, results, self.tables, arena_size)
 
     def _find_lives(self) -> None:
         """A node's time is its index."""
@@ -227,7 +240,9 @@ class _Placer:
                 row_major = at._replace(layout=Layout.dense(at.layout.shape))
                 if _lie_alike(at, row_major):
                     results.append(name)
-                    at.buffer.memory = ARENA + len(self.graph.inputs) + len(results)
+                    at.buffer.memory = (
+                        ARENA + len(self.graph.inputs) + len(self.tables) + len(results)
+                    )
         return results
 
 

@@ -47,6 +47,8 @@ class ModelPlan:
     outputs: Mapping[str, Reference]
     results: Sequence[str]
     """The outputs that are memories of a run, in order. The others are copied at its end."""
+    tables: Sequence[Array]
+    """The constants that are memories of a run, since steps read views of them."""
     holdings: Mapping[int, int]
     """The bytes that it keeps alive, by their address, since other plans may hold them too."""
 
@@ -56,7 +58,7 @@ class ModelPlan:
         """New arrays of the named outputs."""
         results = self._new_results(sizes)
         with arenas.lend(sizes[self.arena_slot]) as arena:
-            frame = Frame(arena, feeds, results.values(), sizes)
+            frame = Frame(arena, [*feeds, *self.tables], results.values(), sizes)
             for step in self._joined_steps:
                 step.run(frame)
             return [
@@ -70,7 +72,7 @@ class ModelPlan:
         """Runs the steps one by one, and gives each one's seconds."""
         seconds = []
         with arenas.lend(sizes[self.arena_slot]) as arena:
-            frame = Frame(arena, feeds, self._new_results(sizes).values(), sizes)
+            frame = Frame(arena, [*feeds, *self.tables], self._new_results(sizes).values(), sizes)
             for step in self.steps:
                 start = time.perf_counter()
                 step.run(frame)
