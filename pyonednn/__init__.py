@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pyonednn.base.errors import Error, InvalidArguments, Unimplemented
     from pyonednn.base.isa import Isa
     from pyonednn.functional import conv, prelu
+    from pyonednn.primitives.attention import Attention
     from pyonednn.primitives.convolution.backward.data import ConvolutionBackwardData
     from pyonednn.primitives.convolution.backward.weights import ConvolutionBackwardWeights
     from pyonednn.primitives.convolution.forward import ConvolutionForward
@@ -43,6 +44,7 @@ _NAMES_BY_MODULE = {
     "base.errors": ("Error", "InvalidArguments", "Unimplemented"),
     "base.isa": ("Isa",),
     "functional": ("conv", "prelu"),
+    "primitives.attention": ("Attention",),
     "primitives.convolution.backward.data": ("ConvolutionBackwardData",),
     "primitives.convolution.backward.weights": ("ConvolutionBackwardWeights",),
     "primitives.convolution.forward": ("ConvolutionForward",),
@@ -70,6 +72,7 @@ _NAMES_BY_MODULE = {
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 __all__ = [
+    "Attention",
     "Binary",
     "BinaryAlgorithm",
     "ConvolutionAlgorithm",

@@ -13,6 +13,7 @@ PReLU and the gradients end in the steps of `pyonednn.reference.output`, and tak
 Without a mask in `attr`, one value serves a whole tensor and several go along its channels.
 """
 
+from pyonednn.reference.attentions import attention
 from pyonednn.reference.convolutions import (
     convolution,
     convolution_backward_data,
@@ -24,6 +25,7 @@ from pyonednn.reference.pools import pooling
 from pyonednn.reference.rows import layer_normalization, reduction, softmax
 
 __all__ = [
+    "attention",
     "binary",
     "convolution",
     "convolution_backward_data",

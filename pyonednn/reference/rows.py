@@ -51,11 +51,17 @@ def softmax(
     axis, kind = checked_axis(axis, given.ndim), SoftmaxAlgorithm.of(algorithm)
     output = Output(("src",), given.dtype if dtype is None else dtype, **attributes)
     x = np.moveaxis(f32(output.quantization.dequantized("src", given)), axis, -1)
-    d = x - maximum(_extreme(x, np.fmax), np.finfo(np.float32).min)
+    d = below_maximum(x)
     powers = softmax_exp(d)
     total = maximum(_fold(powers), _ONE)
     v = d - _log(total) if kind is SoftmaxAlgorithm.log else powers * (_ONE / total)
     return output.finish(np.moveaxis(v, -1, axis))
+
+
+def below_maximum(x: Array) -> Array:
+    """Each term less its row's maximum. In a row that is wholly -inf, they stay so."""
+    differences: Array = x - maximum(_extreme(x, np.fmax), np.finfo(np.float32).min)
+    return differences
 
 
 @np.errstate(all="ignore")

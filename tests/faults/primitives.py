@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import pyonednn as dnn
+import test_attention
 import test_matmul
 import test_pooling
 from convolution import test_backward, test_int8
@@ -68,6 +69,7 @@ def _kinds(size):
         "eltwise": (dnn.EltwiseForward, pointwise.requests("eltwise", elements)),
         "binary": (dnn.Binary, pointwise.requests("binary", elements)),
         "pooling": (dnn.PoolingForward, test_pooling.requests(2 * size, size // 5)),
+        "attention": (dnn.Attention, test_attention.requests(size)),
         "matmul": (dnn.Matmul, _matmuls(size)),
         **{kind: (make, rows.requests(kind, elements)) for kind, make in rows.KINDS.items()},
     }

@@ -171,6 +171,15 @@ SAMPLES = {
         strides=2,
         padding_l=1,
     ),
+    "attention": _plain(
+        "attention",
+        dnn.Attention,
+        {"query": _x, "key": _dx, "value": _x},
+        reference.attention(_x, _dx, _x, scale=0.125, causal=True),
+        dst="f32",
+        scale=0.125,
+        causal=True,
+    ),
     "softmax": _plain(
         "softmax", dnn.SoftmaxForward, {"src": _x}, reference.softmax(_x, 1), dst="f32", axis=1
     ),
