@@ -67,7 +67,7 @@ def test_the_callers_float_mode_changes_no_bit(mode, int8_model):
 
 def test_native_steps_in_a_row_are_one_call():
     n = Net(X.shape)
-    y = n.Gather(n.conv(n.conv(n.conv(n.x, 3, 8), 8, 8), 8, 8), [2, 0, 5], axis=2)
+    y = n.Gather(n.conv(n.conv(n.conv(n.x, 3, 8), 8, 8), 8, 8), [2, 0, 5], axis=3)
     plan = Session(n.model(n.conv(n.conv(y, 8, 8), 8, 8)))._latest.plan
     before, gather, after = plan._joined_steps
     assert (type(before), type(gather), type(after)) == (NativeSteps, NumpyStep, NativeSteps)
