@@ -64,6 +64,10 @@ class Tensor(_Passed):
     hint: str = ""
     """Advice that ends an error about its shape."""
 
+    @property
+    def nbytes(self) -> int:
+        return self.desc.size
+
     def view(self, value: object) -> object:
         """`value` as a NumPy array of the same memory, if it can be one."""
         if value is None:
@@ -138,6 +142,10 @@ class _Numbers(_Passed):
     dtype: ClassVar[DataType]
 
     count: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.size
 
     @property
     def expected(self) -> str:

@@ -108,3 +108,20 @@ def _place(name: str, values: Array, dims: Dims, mask: int | None, channels: int
             raise invalid(name, values, f"as many as just one of {dims}, or else a mask in attr")
         mask = 1 << axes[0]
     return spread(name, values, dims, mask)
+
+
+@np.errstate(all="ignore")
+def dynamic_quantization(src: Array) -> tuple[Array, Array, Array]:
+    """ONNX's DynamicQuantizeLinear, in f32: the bytes, their scale and their zero point.
+
+    The range always holds 0. If it holds no more, the scale is 1. A NaN anywhere makes the scale
+    NaN, and whatever comes to NaN is stored as 0.
+    """
+
+    def stored(values: Array) -> Array:
+        return np.asarray(np.fmin(np.fmax(values, 0), 255), np.uint8)
+
+    low, high = src.min(initial=0), src.max(initial=0)
+    scale = np.asarray(1 if low == high else (high - low) / np.float32(255), np.float32)
+    zero_point = stored(np.rint(-low / scale))
+    return stored(np.rint(src / scale) + zero_point), scale, zero_point

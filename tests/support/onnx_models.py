@@ -119,6 +119,17 @@ def quantized(model, images, form, **extra_options):
         return onnx.load(target)
 
 
+def dynamically_quantized(model, weights="QInt8", per_channel=False):
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "f32.onnx"), Path(folder, "int8.onnx")
+        onnx.save(model, source)
+        weight_type = quantization.QuantType[weights]
+        quantization.quantize_dynamic(
+            source, target, per_channel=per_channel, weight_type=weight_type
+        )
+        return onnx.load(target)
+
+
 def as_written(model, **feeds):
     """ONNX Runtime's outputs with no optimization. Without VNNI, its u8 x s8 kernels saturate."""
     options = onnxruntime.SessionOptions()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pyonednn.base.sizes import same
 from pyonednn.onnx.graph.node import Node
-from pyonednn.onnx.graph.tensors import Shape
+from pyonednn.onnx.graph.tensors import Shape, ValueId
 
 
 class Role(NamedTuple):
@@ -18,6 +18,8 @@ class Role(NamedTuple):
     """Its axes are reversed before it takes those dims."""
     scale_mask: int | None = None
     """The dims along which its scales differ, where that is not its quantization's axis."""
+    zero_points: tuple[ValueId, int] | None = None
+    """In place of its quantization's: a list of s32, which a run may compute, and its mask."""
 
 
 class PrimitiveRequest(NamedTuple):
@@ -28,6 +30,8 @@ class PrimitiveRequest(NamedTuple):
     """By the name of the descriptor's tensor."""
     keywords: Mapping[str, Any] = {}
     """The descriptor's other arguments, such as its geometry."""
+    outputs: tuple[str, ...] = ("dst",)
+    """The descriptor's name for each of the node's."""
 
 
 def broadcasting(shape: Shape, result: Shape) -> Shape:

@@ -81,6 +81,11 @@ class Quantization:
     dtype: DType
     """Of what is stored."""
 
+    @staticmethod
+    def unscaled(dtype: DType) -> "Quantization":
+        """The stored integers are the real values."""
+        return Quantization((1.0,), (0,), 0, dtype)
+
     @property
     def is_per_tensor(self) -> bool:
         return len(self.scales) == len(self.zero_points) == 1

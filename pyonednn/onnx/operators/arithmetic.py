@@ -128,14 +128,14 @@ define("Neg", load=lambda b, x: b.add(MUL, x, b.constant(-1, b.dtypes[x])))
 
 
 def cast(b: Builder, x: ValueId, dtype: DType) -> ValueId:
-    return x if b.dtypes[x] == dtype else b.add(_CAST, x, to=dtype)
+    return x if b.dtypes[x] == dtype else b.add(CAST, x, to=dtype)
 
 
 def _load_cast(b: Builder, x: ValueId, *, to: int, **_for_8_bit_floats: Any) -> ValueId:
     return cast(b, x, element_type(to))
 
 
-_CAST = define(
+CAST = define(
     "Cast",
     load=_load_cast,
     dtype=lambda x, *, to: to,

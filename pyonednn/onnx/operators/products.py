@@ -3,12 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
+from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.onnx.graph import (
     F32,
-    S32,
     Builder,
-    DType,
     Graph,
     Input,
     Node,
@@ -29,17 +27,6 @@ from pyonednn.onnx.operators.windows import Sliding
 from pyonednn.primitives.convolution.forward import ConvolutionForward
 from pyonednn.primitives.matmul import Matmul
 from pyonednn.values.geometry import geometry_keywords
-
-
-def _product_type(*dtypes: DType | None, integer: bool = False, **_attrs: Any) -> DType:
-    """An `integer` product gives its exact sums."""
-    only_f32(*dtypes)
-    return S32 if integer else F32
-
-
-def _check_exact(r: Rewriter, node: Node) -> None:
-    if node.attrs.get("integer") and not node.dequantize:
-        raise Unimplemented("zero points for each row, or of several dims, are not supported")
 
 
 def _load_conv(
@@ -73,9 +60,8 @@ def _convolution(node: Node, graph: Graph) -> PrimitiveRequest:
 CONV = define(
     "Conv",
     load=_load_conv,
-    dtype=_product_type,
+    dtype=only_f32,
     shape=_conv_shape,
-    lower=_check_exact,
     primitive=_convolution,
     is_product=True,
     slides=True,
@@ -91,12 +77,11 @@ def _matmul_shape(x: Shape, w: Shape, *, transposed: bool = False, **_attrs: Any
 
 def _vectors_as_matrices(r: Rewriter, node: Node) -> ValueId | None:
     """A vector is a matrix of one row on the left, and of one column on the right."""
-    x, w = map(r.graph.shape, node.reads)
+    x, w = map(r.graph.shape, node.reads[:2])
     if len(w) == 1 and node.dequantize and not node.dequantize[1].is_per_tensor:
         # Its rank was not known when the product became int8, and its only axis is the sum's.
         reals = tuple(dequantized(r, node.input(i), node.dequantize[i]) for i in (0, 1))
         node = replace(node, inputs=reals, dequantize={})
-    _check_exact(r, node)
     if 1 not in (len(x), len(w)):
         return None
     product = replace(node, outputs=(ValueId(),))
@@ -119,7 +104,7 @@ def _matmul(node: Node, graph: Graph) -> PrimitiveRequest:
 MATMUL: Operator = define(
     "MatMul",
     load=lambda b, x, w: b.add(MATMUL, x, w),
-    dtype=_product_type,
+    dtype=only_f32,
     shape=_matmul_shape,
     lower=_vectors_as_matrices,
     primitive=_matmul,

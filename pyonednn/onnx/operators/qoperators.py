@@ -1,9 +1,9 @@
 """Each QOperator node as the dequantize, float and quantize nodes that it stands for.
 
-So both forms of a quantized model meet here, and the passes know only one.
+So both forms of a quantized model meet here, and the passes know only one. ONNX Runtime's fusions
+of a dynamically quantized product likewise become the nodes that `quantize_dynamic` writes.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from pyonednn.base.errors import InvalidArguments
@@ -11,11 +11,12 @@ from pyonednn.onnx.graph import F32, Builder, Input, Operator, ValueId
 from pyonednn.onnx.operators.activations import LEAKY_RELU, SIGMOID
 from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, cast
 from pyonednn.onnx.operators.copies import CONCAT
+from pyonednn.onnx.operators.integer_products import MATMUL_INTEGER
 from pyonednn.onnx.operators.logic import WHERE
 from pyonednn.onnx.operators.normalizations import softmax
 from pyonednn.onnx.operators.pools import AVERAGE_POOL, GLOBAL_AVERAGE_POOL
 from pyonednn.onnx.operators.products import CONV, GEMM, MATMUL
-from pyonednn.onnx.operators.quantization import DEQUANTIZE, QUANTIZE
+from pyonednn.onnx.operators.quantization import DEQUANTIZE, DYNAMIC_QUANTIZE, QUANTIZE
 from pyonednn.onnx.operators.registry import define
 
 
@@ -34,16 +35,8 @@ def _bias_scale(b: Builder, x_scale: ValueId, w_scale: ValueId) -> ValueId:
     return cast(b, b.add(MUL, x_scale, w_scale), F32)
 
 
-def _define_products(product: Operator, x_axis: int, w_axis: int) -> None:
-    def load_integer(
-        b: Builder, x: ValueId, w: ValueId, x_zero: Input = None, w_zero: Input = None, **attrs: Any
-    ) -> ValueId:
-        x, w = _dequantize(b, x, None, x_zero, x_axis), _dequantize(b, w, None, w_zero, w_axis)
-        b.load(product, x, w, **attrs)
-        node = b.graph.nodes.pop()
-        return b.append(replace(node, attrs={**node.attrs, "integer": True}))
-
-    def load_linear(
+def _define_product(product: Operator, x_axis: int, w_axis: int) -> None:
+    def load(
         b: Builder,
         x: ValueId,
         x_scale: ValueId,
@@ -64,12 +57,11 @@ def _define_products(product: Operator, x_axis: int, w_axis: int) -> None:
             inputs.append(_dequantize(b, bias, _bias_scale(b, x_scale, w_scale), None, axis=0))
         return _quantize(b, b.load(product, *inputs, **attrs), y_scale, y_zero, like=x)
 
-    define(f"{product.name}Integer", load=load_integer)
-    define(f"QLinear{product.name}", load=load_linear)
+    define(f"QLinear{product.name}", load=load)
 
 
-_define_products(CONV, 1, 0)
-_define_products(MATMUL, -2, -1)
+_define_product(CONV, 1, 0)
+_define_product(MATMUL, -2, -1)
 
 
 def _load_qgemm(
@@ -99,6 +91,32 @@ def _load_qgemm(
 
 
 define("com.microsoft.QGemm", load=_load_qgemm)
+
+
+def _load_integer_to_float(
+    b: Builder,
+    x: ValueId,
+    w: ValueId,
+    x_scale: ValueId,
+    w_scale: ValueId,
+    x_zero: Input = None,
+    w_zero: Input = None,
+    bias: Input = None,
+) -> ValueId:
+    sums = cast(b, b.load(MATMUL_INTEGER, x, w, x_zero, w_zero), F32)
+    y = b.add(MUL, sums, b.add(MUL, cast(b, x_scale, F32), cast(b, w_scale, F32)))
+    return cast(b, b.add(ADD, y, cast(b, bias, F32)) if bias else y, b.dtypes[x_scale])
+
+
+def _load_dynamic_matmul(
+    b: Builder, x: ValueId, w: ValueId, w_scale: ValueId, w_zero: Input = None, bias: Input = None
+) -> ValueId:
+    stored, x_scale, x_zero = b.load_all(DYNAMIC_QUANTIZE, x)
+    return _load_integer_to_float(b, stored, w, x_scale, w_scale, x_zero, w_zero, bias)
+
+
+define("com.microsoft.MatMulIntegerToFloat", load=_load_integer_to_float)
+define("com.microsoft.DynamicQuantizeMatMul", load=_load_dynamic_matmul)
 
 
 def _reals(b: Builder, *threes: Input) -> list[ValueId]:

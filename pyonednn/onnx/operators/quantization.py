@@ -1,6 +1,7 @@
-"""QuantizeLinear and DequantizeLinear. NumPy runs those that the passes cannot make a Map of.
+"""QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 
-In the graph each has all three inputs, and computes in its scale's type.
+In the graph the first two have all three inputs, and compute in their scale's type. Between f32 and
+bytes they become a Map: with constant parameters in the passes, and with any others here.
 """
 
 from typing import Any
@@ -10,24 +11,67 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.sizes import same
-from pyonednn.onnx.graph import F32, U8, Array, Builder, DType, Input, Shape, ValueId
+from pyonednn.onnx.graph import (
+    BYTES,
+    F32,
+    S32,
+    U8,
+    Array,
+    Builder,
+    DType,
+    Input,
+    Node,
+    OperandStep,
+    Operator,
+    PrimitiveRequest,
+    Quantization,
+    Rewriter,
+    Role,
+    Shape,
+    ValueId,
+)
 from pyonednn.onnx.load.messages import element_type
 from pyonednn.onnx.operators.arithmetic import cast
+from pyonednn.onnx.operators.pointwise import MAP, only_f32
 from pyonednn.onnx.operators.registry import define
+from pyonednn.onnx.operators.views import RESHAPE
+from pyonednn.primitives.dynamic_quantization import OUTPUTS, DynamicQuantization
+from pyonednn.values.post_ops import Eltwise
+
+
+def parameter_shape(shape: Shape, x: Shape, axis: int) -> Shape:
+    """That of scales or zero points, checked, and at the rank of their tensor `x`."""
+    single = (1,) * len(x)
+    if all(same(dim, 1) for dim in shape):
+        return single
+    # The integer matrix products may have them at that rank, for each matrix of a batch.
+    ranked = shape
+    if len(shape) == 1 and -len(x) <= axis < len(x):
+        ranked = (*single[: axis % len(x)], *shape, *single[axis % len(x) + 1 :])
+    pairs = zip(ranked, x, strict=False)
+    if len(ranked) == len(x) and all(same(n, 1) or n in (whole, 1) for n, whole in pairs):
+        return ranked
+    if all(dim == 1 for dim in shape):
+        return single
+    raise InvalidArguments(
+        f"got scales or zero points of shape {shape}, expected one, or one for each "
+        f"of the {x[normalize_axis_index(axis, len(x))]} indices of axis {axis}"
+    )
 
 
 def _quantized_shape(x: Shape, *parameters: Shape, axis: int, block_size: int) -> Shape:
-    for shape in parameters:
-        if all(same(dim, 1) for dim in shape):
-            continue
-        length = x[normalize_axis_index(axis, len(x))]
-        # The integer matrix products may have them for each matrix of a batch.
-        if shape != (length,) and not (len(shape) == len(x) > 1 or block_size):
-            raise InvalidArguments(
-                f"got scales or zero points of shape {shape}, expected one, or one for each "
-                f"of the {length} indices of axis {axis}"
-            )
+    for shape in () if block_size else parameters:
+        parameter_shape(shape, x, axis)
     return x
+
+
+def _operands(r: Rewriter, node: Node) -> list[ValueId]:
+    """The scale and the zero point, to broadcast over the tensor."""
+    x, axis = r.graph.shape(node.source), node.attrs["axis"]
+    return [
+        r.add(RESHAPE, value, shape=parameter_shape(r.graph.shape(value), x, axis), allowzero=1)
+        for value in node.reads[1:]
+    ]
 
 
 def _spread(values: Array, x: Array, axis: int, block_size: int) -> Array:
@@ -75,6 +119,16 @@ def _quantize(x: Array, scale: Array, zero_point: Array, **along: int) -> Any:
     return np.fmin(np.fmax(stored, limits.min), limits.max).astype(zero_point.dtype)
 
 
+def _lower_quantize(r: Rewriter, node: Node) -> ValueId | None:
+    real, stored = (r.graph.types[value].dtype for value in (node.source, node.output))
+    if node.attrs["block_size"] or real != F32 or stored not in BYTES:
+        return None
+    scale, zero_point = _operands(r, node)
+    steps = OperandStep("div", scale), Eltwise("round"), OperandStep("add", zero_point)
+    ends = (MAP, (node.source,), node.outputs, node.origins)
+    return r.append(Node(*ends, epilogue=steps, quantize=Quantization.unscaled(stored)))
+
+
 def _load_dequantize(
     b: Builder,
     x: ValueId,
@@ -103,13 +157,23 @@ def _dequantize(x: Array, scale: Array, zero_point: Array, **along: int) -> Any:
     return steps
 
 
+def _lower_dequantize(r: Rewriter, node: Node) -> ValueId | None:
+    stored = r.graph.types[node.source].dtype
+    if node.attrs["block_size"] or stored not in BYTES:
+        return None
+    scale, zero_point = _operands(r, node)
+    steps = OperandStep("sub", zero_point), OperandStep("mul", scale)
+    ends = (MAP, (node.source,), node.outputs, node.origins)
+    return r.append(Node(*ends, dequantize={0: Quantization.unscaled(stored)}, epilogue=steps))
+
+
 QUANTIZE = define(
     "QuantizeLinear",
     load=_load_quantize,
     dtype=lambda x, scale, zero_point, **_: _stored_type(zero_point),
     shape=_quantized_shape,
     evaluate=_quantize,
-    constant_inputs=(1, 2),
+    lower=_lower_quantize,
 )
 DEQUANTIZE = define(
     "DequantizeLinear",
@@ -117,7 +181,26 @@ DEQUANTIZE = define(
     dtype=_dequantized_type,
     shape=_quantized_shape,
     evaluate=_dequantize,
-    constant_inputs=(1, 2),
+    lower=_lower_dequantize,
 )
 define("com.microsoft.QuantizeLinear", load=_load_quantize)
 define("com.microsoft.DequantizeLinear", load=_load_dequantize)
+
+
+def _load_dynamic_quantize(b: Builder, x: ValueId) -> list[ValueId]:
+    outputs = [ValueId() for _ in OUTPUTS]
+    b.append(Node(DYNAMIC_QUANTIZE, (x,), tuple(outputs), (b.origin,)))
+    return outputs[:3]
+
+
+DYNAMIC_QUANTIZE: Operator = define(
+    "DynamicQuantizeLinear",
+    load=_load_dynamic_quantize,
+    dtype=lambda x: [U8, only_f32(x), U8, S32],
+    shape=lambda x: [x, (), (), ()],
+    primitive=lambda node, _graph: PrimitiveRequest(
+        DynamicQuantization, node, {"src": Role(0)}, outputs=OUTPUTS
+    ),
+    dequantizes=False,
+)
+"""Its node has a fourth output: the zero point once more, in s32."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from pyonednn.base.sizes import same
 from pyonednn.onnx.graph import F32, EpilogueStep, Graph, Node, OperandStep, Rewriter, ValueId
+from pyonednn.onnx.operators.integer_products import INTEGER_PRODUCTS
 from pyonednn.onnx.operators.pointwise import BINARY, MAP, only_quantizes
 from pyonednn.onnx.operators.views import EXPAND
 from pyonednn.values.post_ops import MAX_POST_OPS, Eltwise
@@ -22,7 +23,8 @@ def grow_epilogues(graph: Graph, *, exact: bool = False) -> None:
     """
     readers = graph.readers()
     fused: dict[Node, Sequence[Node]] = {}
-    for head in graph.nodes:
+    # Integer products go first, or the small node that computes their scale would take its reader.
+    for head in sorted(graph.nodes, key=lambda node: node.op not in INTEGER_PRODUCTS.values()):
         if head in fused or not head.op.primitive or only_quantizes(head):
             continue
         node, parts, lost_rounding = head, [head], False

@@ -3,13 +3,17 @@
 from collections.abc import Set
 
 from pyonednn.onnx.graph import BYTES, Graph, Node, ValueId
+from pyonednn.onnx.operators.gathers import GATHER
 from pyonednn.onnx.operators.quantization import DEQUANTIZE
-from pyonednn.onnx.passes import quantization
+from pyonednn.onnx.passes import dynamic_quantization, quantization
 from pyonednn.onnx.passes.folding import fold, is_foldable
 
 
 def simplify(graph: Graph) -> None:
-    _fold_constants(graph, spared=_factors(graph))
+    _fold_constants(graph, spared=_factors(graph) | _tables(graph))
+    dynamic_quantization.gather_before_dequantizing(graph)
+    dynamic_quantization.make_integer_products(graph)
+    dynamic_quantization.absorb_casts(graph)
     quantization.make_maps(graph)
     quantization.quantize_before_concats(graph)
     quantization.dequantize_late(graph)
@@ -42,6 +46,10 @@ def _factors(graph: Graph) -> set[ValueId]:
         elif node.op.view and not factors.isdisjoint(node.outputs):
             factors.add(node.source)
     return factors
+
+
+def _tables(graph: Graph) -> set[ValueId]:
+    return {node.source for node in graph.nodes if node.op is GATHER}
 
 
 def _reads_bytes(graph: Graph, node: Node) -> bool:

@@ -42,6 +42,8 @@ class Tensors(NamedTuple):
     places: Mapping[ValueId, Place]
 
     def find(self, value: ValueId) -> Place | Array:
+        if value in self.weights:
+            return self.weights[value].array()
         return self.places.get(value) or self.graph.constants[value]
 
 
@@ -70,9 +72,10 @@ class _Collector:
         self._to_pack: tuple[Weights, Arrangement] | None = None
 
     def finish(self) -> PrimitiveCall:
-        kind, node, roles, keywords = self._request
+        kind, node, roles, keywords, outputs = self._request
         descs = {name: self._input(name, role) for name, role in roles.items()}
-        descs["dst"] = self._tensor("dst", node.output)
+        for name, value in zip(outputs, node.outputs, strict=True):
+            descs[name] = self._tensor(name, value)
         self._quantized("dst", node.quantize)
         attr = PrimitiveAttr(self._masks["scales"], self._masks["zero_points"], self._post_ops())
         keywords = {**descs, **keywords, "attr": attr, "engine": self._engine}
@@ -83,14 +86,14 @@ class _Collector:
             self._arguments["weights"], keywords["weights"] = packed, packed.desc
         pd = kind.PrimitiveDesc(**keywords)
         for declared in pd._selection.signature.arguments:
-            if isinstance(declared, (Scales, ZeroPoints)):
+            if isinstance(declared, (Scales, ZeroPoints)) and declared.name in self._numbers:
                 self._arguments[declared.name] = _checked(declared, self._numbers[declared.name])
         return PrimitiveCall(kind, pd, self._arguments)
 
     def _input(self, name: str, role: Role) -> MemoryDesc:
         node = self._request.node
         value, how = node.input(role.position), node.dequantize.get(role.position)
-        if weights := self._tensors.weights.get(value):
+        if name == "weights" and (weights := self._tensors.weights.get(value)):
             dtype = weights.type.dtype
             arrangement = Arrangement(role.dims or self._ranked(value), role.transposed)
             if how and dtype == U8 and how.zero_points == (128,):
@@ -101,6 +104,9 @@ class _Collector:
         else:
             desc = self._tensor(name, value, role.dims, role.transposed)
         self._quantized(name, how, role.scale_mask)
+        if role.zero_points:
+            listed, self._masks["zero_points"][name] = role.zero_points
+            self._arguments[f"zero_points.{name}"] = self._tensors.find(listed)
         return desc
 
     def _ranked(self, value: ValueId) -> Shape:

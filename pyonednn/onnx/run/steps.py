@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pyonednn import _native
 from pyonednn.base.sizes import OpenSize, Tape
-from pyonednn.execution.arguments import Tensor
+from pyonednn.execution.arguments import Tensor, ZeroPoints
 from pyonednn.execution.primitive import Primitive, program_of
 from pyonednn.onnx.graph import Node
 from pyonednn.onnx.operators import MAP
@@ -26,9 +26,10 @@ class NativeSteps(NamedTuple):
         for declared in call.pd._selection.signature.arguments:
             given = call.arguments[declared.name]
             if isinstance(given, Place):
-                assert isinstance(declared, Tensor)
-                offset, nbytes = tape.slot(given.offset), tape.slot(declared.desc.size)
-                operands.append(_native.Span(given.memory, offset, nbytes, declared.output))
+                assert isinstance(declared, (Tensor, ZeroPoints))
+                offset, nbytes = tape.slot(given.offset), tape.slot(declared.nbytes)
+                is_written = isinstance(declared, Tensor) and declared.output
+                operands.append(_native.Span(given.memory, offset, nbytes, is_written))
             else:
                 operands.append(given._buffer if isinstance(given, Memory) else given)
         return NativeSteps([_native.PlacedProgram(program_of(call.pd), operands)])

@@ -1,0 +1,271 @@
+"""Models whose scales and zero points are computed by each run."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx.reference import ReferenceEvaluator
+
+import pyonednn as dnn
+from pyonednn.onnx import Session
+from pyonednn.reference.quantization import dynamic_quantization
+from support import strategies
+from support.engines import INT8_ISAS, NATIVE_ISAS, engine_for
+from support.onnx_models import (
+    Net,
+    as_written,
+    dynamically_quantized,
+    fused_nodes,
+    images,
+    relative_error,
+    steps,
+)
+
+EXAMPLES = settings().max_examples
+F32 = np.finfo(np.float32)
+WEIGHT_FORMS = [(kind, each) for kind in ("QInt8", "QUInt8") for each in (False, True)]
+
+
+def quantizer(rank):
+    n = Net([None] * rank)
+    return n.model(*n.DynamicQuantizeLinear(n.x, outputs=3))
+
+
+def by_onnx(model, **feeds):
+    """Unlike ONNX Runtime's, its integer products are exact on any CPU."""
+    return ReferenceEvaluator(model).run(None, feeds)
+
+
+def assert_identical(results, expected):
+    for got, wanted in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def implementations(session, **feeds):
+    return [implementation for _, implementation in steps(session, **feeds)]
+
+
+def random_bytes(rng, dtype, *shape):
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+@settings(max_examples=EXAMPLES // 2)
+@given(
+    st.lists(st.integers(1, 40), max_size=3) | st.just([2, 3, 5, 7]) | st.just([70_001]),
+    st.sampled_from((0, 5, -5)),
+    strategies.engines(NATIVE_ISAS),
+    strategies.seeds,
+)
+def test_quantizing_follows_onnx(shape, centre, engine, seed):
+    model, x = quantizer(len(shape)), np.asarray(images(*shape, seed=seed) + np.float32(centre))
+    session = Session(model, engine)
+    assert_identical(session.run(None, {"x": x}), by_onnx(model, x=x))
+    assert implementations(session, x=x) == ["dynamic_quantization"]
+
+
+@pytest.mark.parametrize("isa", INT8_ISAS)
+def test_unusual_ranges_have_the_same_bits_on_every_isa(isa):
+    session = Session(quantizer(1), engine_for(isa, 1))
+    usual = np.linspace(-1, 3, 37, dtype=np.float32)
+    cases = [usual, 0 * usual, usual[:0], usual * F32.smallest_subnormal, usual * F32.tiny]
+    cases += [np.float32([-F32.max, 1, F32.max]), np.arange(511, dtype=np.float32) / 2]
+    for special in (np.nan, np.inf, -np.inf):
+        cases += [np.insert(usual, place, special) for place in (0, 20, 37)]
+    for x in cases:
+        assert_identical(session.run(None, {"x": x}), dynamic_quantization(x))
+
+
+@pytest.mark.parametrize(
+    ("x", "expected"),
+    [
+        ([0, -0.0], ([0, 0], 1, 0)),
+        ([], ([], 1, 0)),
+        ([-127.5, 0.5, 1.5, 127.5], ([0, 128, 130, 255], 1, 128)),  # Ties go to the even side.
+        ([-1, np.nan, 2], ([0, 0, 0], np.nan, 0)),
+        ([-1, np.inf, 2], ([0, 0, 0], np.inf, 0)),
+    ],
+)
+def test_the_edges_of_the_formula(x, expected):
+    results = Session(quantizer(1)).run(None, {"x": np.float32(x)})
+    np.testing.assert_equal(results, list(expected))
+
+
+def test_a_strided_source_is_read_where_it_lies():
+    n, x = Net((3, 10, 6)), images(3, 10, 6)
+    view = n.Transpose(n.Slice(n.Relu(n.x), [1], [9], [1], [3]), perm=[2, 0, 1])
+    model = n.model(*n.DynamicQuantizeLinear(view, outputs=3))
+    assert_identical(Session(model).run(None, {"x": x}), by_onnx(model, x=x))
+
+
+def test_stored_bytes_may_be_quantized_anew():
+    n, x = Net((3, 10), opset=19), images(3, 10)
+    model = n.model(*n.DynamicQuantizeLinear(n.requantize(n.x, 0.1, np.uint8(9)), outputs=3))
+    assert_identical(Session(model).run(None, {"x": x}), by_onnx(model, x=x))
+
+
+def feed_forward():
+    n = Net(("batch", "length", 48))
+    y = n.x
+    for _ in range(2):
+        hidden = n.Add(n.MatMul(y, n.weights(96, 48).T), n.rng.normal(0, 0.3, 96))
+        hidden = n.Add(n.rng.normal(0, 0.3, 48), n.MatMul(n.Relu(hidden), n.weights(48, 96).T))
+        y = n.Add(hidden, y)
+    return n.model(y), (2, 19, 48), ["matmul"] * 4
+
+
+def convolutional():
+    n = Net(("batch", 8, "height", "width"))
+    y = n.Relu(n.conv(n.x, 8, 16, 3))
+    y = n.Add(n.conv(n.Relu(n.conv(y, 16, 16, 3, group=16)), 16, 16, group=2), y)
+    return n.model(y), (2, 8, 9, 11), ["direct", "depthwise", "direct"]
+
+
+@pytest.mark.parametrize(("weights", "per_channel"), WEIGHT_FORMS)
+@pytest.mark.parametrize("network", [feed_forward, convolutional])
+def test_each_layer_is_one_product_with_the_bits_as_written(network, weights, per_channel):
+    plain, shape, products = network()
+    model = dynamically_quantized(plain, weights, per_channel)
+    for isa, threads in zip(NATIVE_ISAS, (1, 2) * len(NATIVE_ISAS), strict=False):
+        session = Session(model, engine_for(isa, threads))
+        for x in images(*shape), images(*shape)[:1, :], images(3, *shape[1:]):
+            assert_identical(session.run(None, {"x": x}), by_onnx(model, x=x))
+        assert len(session._plans.plans()) == 1
+    # Between the two, a step multiplies the scales of source and weights.
+    found = [name.replace("winograd", "direct") for name in implementations(session, x=x)]
+    assert found == [name for p in products for name in ("dynamic_quantization", "binary", p)]
+    assert relative_error(session.run(None, {"x": x})[0], as_written(plain, x=x)[0]) < 0.03
+
+
+def test_a_nan_reaches_every_output_with_or_without_the_log(monkeypatch):
+    plain, shape, _ = feed_forward()
+    model, x = dynamically_quantized(plain), images(*shape)
+    spoiled = x.copy()
+    spoiled[0, 0, 0] = np.nan
+    for verbose in "01":
+        monkeypatch.setenv("PYONEDNN_VERBOSE", verbose)
+        session = Session(model)
+        assert_identical(session.run(None, {"x": x}), by_onnx(model, x=x))
+        assert np.isnan(session.run(None, {"x": spoiled})[0]).all()
+
+
+@settings(max_examples=EXAMPLES // 2)
+@given(st.data(), strategies.engines(NATIVE_ISAS), strategies.seeds)
+def test_matmul_integer_takes_zero_points_of_every_shape(data, engine, seed):
+    rng, size = np.random.default_rng(seed), st.integers(1, 9)
+    batch = data.draw(st.lists(st.integers(1, 3), max_size=2))
+    rows, depth, columns = (data.draw(size) for _ in range(3))
+    x_type, w_type = (data.draw(st.sampled_from((np.uint8, np.int8))) for _ in range(2))
+    x_zero_shape = data.draw(st.sampled_from(((), (1,), (rows,), (*batch, rows, 1))))
+    arrays = {
+        "x": random_bytes(rng, x_type, *batch, rows, depth),
+        "w": random_bytes(rng, w_type, depth, columns),
+        "x_zero": random_bytes(rng, x_type, *x_zero_shape),
+        "w_zero": random_bytes(rng, w_type, *data.draw(st.sampled_from(((), (columns,))))),
+    }
+    x, w, x_zero, w_zero = (array.astype(np.int32) for array in arrays.values())
+    expected = (x - (x_zero[:, None] if x_zero.ndim == 1 else x_zero)) @ (w - w_zero)
+
+    feeds = {name: a for name, a in arrays.items() if name == "x" or data.draw(st.booleans())}
+    n = Net([None] * x.ndim, x_type)
+    inputs = [
+        n.input(name, [None] * a.ndim, a.dtype) if name in feeds else a
+        for name, a in list(arrays.items())[1:]
+    ]
+    session = Session(n.model(n.MatMulInteger(n.x, *inputs), dtype=np.int32), engine)
+    assert_identical(session.run(None, feeds), [expected])
+    assert implementations(session, **feeds)[-1] == "matmul"
+
+
+@pytest.mark.parametrize("columns", [(), (20,)])
+@pytest.mark.parametrize("with_extras", [False, True])
+@pytest.mark.parametrize("operator", ["DynamicQuantizeMatMul", "MatMulIntegerToFloat"])
+def test_the_fused_products_of_onnx_runtime(operator, with_extras, columns):
+    n, x = Net((2, 5, 32)), images(2, 5, 32)
+    w, w_scale = random_bytes(n.rng, np.uint8, 32, 20), n.rng.uniform(0.001, 0.01, columns)
+    extras = [random_bytes(n.rng, np.uint8, *columns), n.rng.normal(0, 1, 20)] * with_extras
+    inputs = [n.x, w, w_scale]
+    if operator == "MatMulIntegerToFloat":
+        stored, scale, zero_point = n.DynamicQuantizeLinear(n.x, outputs=3)
+        inputs = [stored, w, scale, w_scale, zero_point]
+    model = n.model(getattr(n, operator)(*inputs, *extras, domain="com.microsoft"))
+    session = Session(model)
+    assert relative_error(session.run(None, {"x": x})[0], as_written(model, x=x)[0]) < 1e-6
+    assert implementations(session, x=x) == ["dynamic_quantization", "binary", "matmul"]
+
+
+def test_zero_points_that_do_not_fit_are_named():
+    def run(x_zero, w_zero):
+        n = Net((2, 3, 4), np.uint8)
+        y = n.MatMulInteger(n.x, np.ones((2, 4, 5), np.int8), x_zero, w_zero)
+        return Session(n.model(y, dtype=np.int32))
+
+    with pytest.raises(dnn.InvalidArguments, match="each of the 3 indices"):
+        run(np.uint8([1, 2]), np.int8(0))
+    with pytest.raises(dnn.InvalidArguments, match="uint8 with a zero point of int8"):
+        run(np.int8(1), np.int8(0))
+    with pytest.raises(dnn.Unimplemented, match="output channels"):
+        run(np.uint8(1), np.arange(10, dtype=np.int8).reshape(2, 1, 5))
+
+
+def test_weights_with_zero_points_of_0_take_no_sum_of_the_source():
+    n = Net((3, 64), np.uint8)
+    y = n.MatMulInteger(n.x, np.ones((64, 8), np.int8), "", np.zeros(8, np.int8))
+    (weights,) = Session(n.model(y, dtype=np.int32))._model.weights.values()
+    ((packed, _),) = weights._packings
+    assert "for zero points" not in str(packed)
+
+
+def rowwise(axis, gemm=False):
+    """It quantizes each row or column of its input by a scale and a zero point of its own."""
+    n = Net((None, 32), opset=19)
+    scale = n.Div(n.Add(n.Abs(n.Gather(n.x, 0, axis=1 - axis)), 2.0), 100.0)
+    zero_point = n.Cast(n.Mul(scale, 500.0), to=3)
+    x = n.QuantizeLinear(n.x, scale, zero_point, axis=axis)
+    x = n.DequantizeLinear(x, scale, zero_point, axis=axis)
+    w, scales = random_bytes(n.rng, np.int8, 32, 20), n.rng.uniform(0.001, 0.01, 20)
+    w = n.DequantizeLinear(w.T if gemm else w, scales, np.zeros(20, np.int8), axis=int(not gemm))
+    return n.model(n.Gemm(x, w, transB=1) if gemm else n.MatMul(x, w))
+
+
+@pytest.mark.parametrize("gemm", [False, True])
+@pytest.mark.parametrize(("axis", "is_int8"), [(0, True), (1, False)])
+def test_a_product_takes_the_scales_that_an_earlier_step_computed(axis, is_int8, gemm):
+    model = rowwise(axis, gemm)
+    session = Session(model)
+    for seed, rows in enumerate((5, 5, 17)):
+        x = images(rows, 32, seed=seed)
+        assert relative_error(session.run(None, {"x": x})[0], by_onnx(model, x=x)[0]) < 1e-6
+    assert len(session._plans.plans()) == 1
+    (product,) = (node for node in fused_nodes(model, x=x) if node.op.is_product)
+    assert bool(product.dequantize) == is_int8
+
+
+def test_fed_scales_need_no_plan_of_their_own():
+    n, rng = Net((1, 4, 6, 6), np.uint8), np.random.default_rng(0)
+    x_scale, y_scale = (n.input(name, ()) for name in ("x_scale", "y_scale"))
+    zero = n.input("zero", (), np.uint8)
+    w, bias = random_bytes(rng, np.uint8, 5, 4, 3, 3), np.int32([9, -900, 0, 4000, 1])
+    w_scales, w_zeros = 2.0 ** -np.arange(8, 13), np.uint8([128, 120, 130, 100, 128])
+    y = n.QLinearConv(n.x, x_scale, zero, w, w_scales, w_zeros, y_scale, zero, bias, pads=[1] * 4)
+    model = n.model(y, dtype=np.uint8)
+    session, x = Session(model), random_bytes(rng, np.uint8, 1, 4, 6, 6)
+    for scale, zero_point in ((0.25, 128), (0.5, 100)):
+        feeds = {"x": x, "zero": np.array(zero_point, np.uint8)}
+        feeds |= {"x_scale": np.array(scale, np.float32), "y_scale": np.array(1, np.float32)}
+        assert_identical(session.run(None, feeds), as_written(model, **feeds))
+    assert len(session._plans.plans()) == 1
+    assert steps(session, **feeds)[-1][0] == "QLinearConv"
+
+
+@pytest.mark.parametrize("picked", [0, 1])
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+def test_a_table_is_gathered_before_it_is_dequantized(axis, picked):
+    n = Net((None, None), np.int64)
+    table = random_bytes(n.rng, np.uint8, 300, 200)
+    shape = () if axis is None else (table.shape[axis],)
+    scales, zero_points = n.rng.uniform(0.01, 0.1, shape), random_bytes(n.rng, np.uint8, *shape)
+    real = n.DequantizeLinear(table, scales, zero_points, axis=axis or 0)
+    model, x = n.model(n.Gather(real, n.x, axis=picked)), n.rng.integers(-200, 200, (2, 7))
+    session = Session(model)
+    assert_identical(session.run(None, {"x": x}), as_written(model, x=x))
+    assert sum(a.nbytes for a in session._model.graph.constants.values()) < 1.1 * table.nbytes
