@@ -111,13 +111,25 @@ def test_int8_has_the_same_bits_in_the_emulator(request_, engine, seed):
     check_exact(request_, engine, seed)
 
 
+@given(st.data(), st.sampled_from(("f32", "f32", "f16")), st.booleans(), strategies.seeds)
+def test_f32_and_f16_have_the_same_bits(data, dtype, emulate, seed):
+    engine = data.draw(
+        strategies.engines(tuple(dnn.Isa) if emulate else NATIVE_ISAS, emulate=emulate)
+    )
+    request = data.draw(tensors(14 if emulate else 100, dtype, dtype, FLOATS))
+    attr = dnn.PrimitiveAttr(
+        post_ops=data.draw(strategies.post_op_chains(request["dst"], 2, False))
+    )
+    check_exact(request | {"attr": attr}, engine, seed)
+
+
 @given(st.data(), st.sampled_from(FLOATS), strategies.engines(tuple(dnn.Isa)), strategies.seeds)
 def test_floats_are_within_their_sums_rounding(data, dtype, engine, seed):
     request = data.draw(tensors(70 if engine.isa in NATIVE_ISAS else 18, dtype, dtype, FLOATS))
     _, got, arguments = run(request, engine, seed)
     inputs = [arguments[name] for name in ("src", "weights", "bias") if name in arguments]
-    expected = dnn.reference.matmul(*inputs, dtype="f32")
-    magnitude = dnn.reference.matmul(*map(abs, inputs), dtype="f32")
+    expected = dnn.reference.matmul(*inputs, dtype="f32", in_float64=True)
+    magnitude = dnn.reference.matmul(*map(abs, inputs), dtype="f32", in_float64=True)
     assert_close_sum(got, expected, magnitude, terms=request["src"].dims[-1] + 2)
 
 

@@ -79,6 +79,7 @@ def _products(watch: Stopwatch, engine: dnn.Engine) -> Costs:
         yield "fused_dot", _term(watch, engine)
         short, long = (jobs.matmul(engine, (1, terms, lanes)) for terms in (128, 384))
         yield "fused_latency", watch.difference(long, short) / (384 - 128)
+    yield "emulated_fma", _term(watch, _engine("avx"))
     without_vnni = _engine("avx512_core" if lanes == 16 else "avx2")
     yield "split_dot", _split_term(watch, without_vnni)
     yield "staggered_dot", _term(watch, without_vnni, "s8", depth=4)

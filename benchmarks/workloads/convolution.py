@@ -201,6 +201,7 @@ class Convolution(LayerWorkload):
             data.bias,
             **self.layer.geometry,
             dtype=self.variant.dst,
+            in_float64=True,
             attr=self._attr(),
             dst=data.dst,
             **data.attribute_values(),

@@ -82,7 +82,9 @@ class BackwardData(_Gradient):
         _, diff_dst, weights = self._tensors()
         layer = self.layer
         return [
-            reference.convolution_backward_data(diff_dst, weights, layer.src_dims, **layer.geometry)
+            reference.convolution_backward_data(
+                diff_dst, weights, layer.src_dims, in_float64=True, **layer.geometry
+            )
         ]
 
 

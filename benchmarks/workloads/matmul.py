@@ -108,4 +108,4 @@ class Matmul(Workload):
     def expected(self) -> list[Array]:
         tensors, scales = self.data()
         inputs = tensors["src"], tensors["weights"], tensors.get("bias")
-        return [reference.matmul(*inputs, dtype="f32", scales=scales)]
+        return [reference.matmul(*inputs, dtype="f32", in_float64=True, scales=scales)]

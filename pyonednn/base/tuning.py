@@ -29,7 +29,9 @@ class Tuning:
     fused_dot: float = 0.5
     """An FMA or a VNNI instruction."""
     split_dot: float = 0.7
-    """A multiplication and an addition."""
+    """An integer multiplication and an addition."""
+    emulated_fma: float = 8
+    """An FMA before AVX2, on its quick path."""
     staggered_dot: float = 1.15
     """The three instructions that multiply bytes without VNNI."""
     fused_latency: float = 5

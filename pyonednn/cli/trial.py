@@ -51,7 +51,7 @@ def find_fault(case: Case, primitive: Primitive) -> str | None:
     pd, signature = primitive.pd, primitive.pd._selection.signature
     values = data.values_for(case, signature, checking=True)
     outputs = primitive.execute(**_laid_out(primitive, values))
-    expected = pd._problem.run_reference(pd.attr, **_keywords(signature, values))
+    expected = pd._problem.run_reference(pd.attr, in_float64=True, **_keywords(signature, values))
     names = [a.name for a in signature.arguments if isinstance(a, Tensor) and a.output]
     if len(names) == 1:
         outputs, expected = [outputs], [expected]

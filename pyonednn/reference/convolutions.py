@@ -1,4 +1,4 @@
-"""Convolution and its gradients, as one float64 matrix product for each tap."""
+"""Convolution and its gradients, as one matrix product for each tap."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pyonednn.base.errors import invalid
+from pyonednn.reference.chains import accumulator, add_products, empty_sums
 from pyonednn.reference.output import Attributes, Output
 from pyonednn.reference.tensors import (
     Array,
     Dims,
-    accumulator,
     f32,
     logical,
     require_dims,
@@ -60,10 +60,10 @@ def _flat(x: Array) -> Array:
     return x.reshape(*x.shape[:3], math.prod(x.shape[3:]))
 
 
-def _mix_channels(matrices: Array, x: Array) -> Array:
-    """Multiplies each pixel of `x` (N, G, I, ...) by its group's matrix (G, O, I)."""
-    product: Array = np.ascontiguousarray(matrices) @ _flat(x)
-    return product.reshape(*product.shape[:3], *x.shape[3:])
+def _add_tap(sums: Array, matrices: Array, x: Array) -> None:
+    """Adds each pixel of `x` (N, G, I, ...) times its group's matrix (G, O, I)."""
+    total = add_products(_flat(sums), np.ascontiguousarray(matrices), _flat(x))
+    sums[...] = total.reshape(sums.shape)
 
 
 @np.errstate(all="ignore")
@@ -77,12 +77,14 @@ def convolution(
     padding_l: PerAxis = 0,
     padding_r: PerAxis | None = None,
     dtype: DTypeLike,
+    in_float64: bool = False,
     **attributes: Unpack[Attributes],
 ) -> Array:
     """`acc = sum((src - zp_src) * (weights - zp_weights))` over the taps that are in bounds.
 
-    Weights are (OC, IC, ...) or (G, OC/G, IC/G, ...). An integer sum is exact modulo 2**32; a float
-    sum is taken in float64 and rounded to f32 once.
+    Weights are (OC, IC, ...) or (G, OC/G, IC/G, ...). An integer sum is exact modulo 2**32. A float
+    sum is one chain of fused multiply-adds in f32: tap by tap in row-major order, and in each tap
+    by input channel. `in_float64` rounds it only once instead: far quicker, but not the same bits.
     """
     x, w = logical(src, "src"), logical(weights, "weights")
     integer = require_product_types(x, w)
@@ -114,9 +116,9 @@ def convolution(
 
     image = shape.split(quantization.centered("src", x))
     filters = quantization.centered("weights", w, output_channels).reshape(shape.weights)
-    total = np.zeros(shape.dst)
+    total = empty_sums(shape.dst, integer or in_float64)
     for tap, outputs, inputs in taps(shape.axes):
-        shape.split(total)[outputs] += _mix_channels(filters[tap], image[inputs])
+        _add_tap(shape.split(total)[outputs], filters[tap], image[inputs])
     return output.finish_product(accumulator(total, integer), src_scale, weights_scale, b)
 
 
@@ -131,18 +133,19 @@ def convolution_backward_data(
     padding_l: PerAxis = 0,
     padding_r: PerAxis | None = None,
     dtype: DTypeLike = "f32",
+    in_float64: bool = False,
 ) -> Array:
-    """diff_src: summed in float64, rounded to f32, then stored."""
+    """diff_src: summed as in `convolution`, but by output channel, and then stored."""
     dy, w = logical(diff_dst, "diff_dst"), logical(weights, "weights")
     diff_src = MemoryDesc(src_dims, dtype)
     shape = _Shape(diff_src.dims, w.shape, strides, dilates, padding_l, padding_r)
     require_dims("diff_dst", dy, shape.dst)
     gradient = shape.split(dy.astype(np.float64))
     transposed = w.astype(np.float64).reshape(shape.weights).swapaxes(1, 2)
-    total = np.zeros(diff_src.dims)
+    total = empty_sums(diff_src.dims, in_float64)
     for tap, outputs, inputs in taps(shape.axes):
-        shape.split(total)[inputs] += _mix_channels(transposed[tap], gradient[outputs])
-    return store(f32(total), diff_src.dtype)
+        _add_tap(shape.split(total)[inputs], transposed[tap], gradient[outputs])
+    return store(accumulator(total, integer=False), diff_src.dtype)
 
 
 @np.errstate(all="ignore")

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pyonednn.base.errors import invalid
+from pyonednn.reference.chains import accumulator, add_products, empty_sums
 from pyonednn.reference.output import Attributes, Output
 from pyonednn.reference.tensors import (
     Array,
-    accumulator,
     common_dims,
     logical,
     require_broadcast,
@@ -24,6 +24,7 @@ def matmul(
     bias: object = None,
     *,
     dtype: DTypeLike,
+    in_float64: bool = False,
     **attributes: Unpack[Attributes],
 ) -> Array:
     """`acc = (src - zp_src) @ (weights - zp_weights)`, summed as in `convolution`.
@@ -37,8 +38,9 @@ def matmul(
     if w.shape[-2] != x.shape[-1]:
         raise invalid("weights' dims", w.shape, f"(..., {x.shape[-1]}, N)")
     b = None if bias is None else logical(bias, "bias")
+    dims = (*batch, x.shape[-2], w.shape[-1])
     if b is not None:
-        require_broadcast("bias", b, (*batch, x.shape[-2], w.shape[-1]))
+        require_broadcast("bias", b, dims)
 
     output = Output(("src", "weights"), dtype, **attributes)
     quantization = output.quantization
@@ -48,5 +50,6 @@ def matmul(
     for name, scale, summed in (("src", src_scale, -1), ("weights", weights_scale, -2)):
         if scale is not None and scale.shape[summed] != 1:
             raise invalid(f"scales[{name!r}]", scale, "a mask that leaves K out")
-    total = quantization.centered("src", x, rows) @ quantization.centered("weights", w, columns)
+    factors = quantization.centered("src", x, rows), quantization.centered("weights", w, columns)
+    total = add_products(empty_sums(dims, integer or in_float64), *factors)
     return output.finish_product(accumulator(total, integer), src_scale, weights_scale, b, columns)

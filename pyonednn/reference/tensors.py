@@ -66,11 +66,6 @@ def require_product_types(src: Array, weights: Array) -> bool:
     return is_integer(src)
 
 
-def accumulator(total: Array, integer: bool) -> Array:
-    """A float64 sum as s32, modulo 2**32, or as f32. float64 sums 8-bit products exactly."""
-    return total.astype(np.int64).astype(np.int32) if integer else f32(total)
-
-
 def store(
     v: Array,
     dtype: DataType,

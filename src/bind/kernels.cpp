@@ -1,6 +1,7 @@
 // The confs that Python's planners build.
 #include "bind/bind.hpp"
 #include "bind/confs.hpp"
+#include "jit/emulated_fma.hpp"
 #include "kernels/amx_gemm.hpp"
 #include "kernels/depthwise.hpp"
 #include "kernels/elementwise.hpp"
@@ -29,6 +30,7 @@ void bind_kernels(nanobind::module_& module) {
       .def_prop_ro("added_offset", &StaggeredSegment::added_offset)
       .def_prop_ro("list_offset", &StaggeredSegment::list_offset)
       .def_prop_ro("nbytes", &StaggeredSegment::bytes);
+  module.attr("EMULATED_FMA_REGISTERS") = emulated_fma_registers;
   module.attr("EPILOGUE_REGISTERS") = epilogue_registers;
   module.attr("GEMM_UNROLL") = gemm_unroll;
   module.attr("ROW_LANES") = row_lanes;

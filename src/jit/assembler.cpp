@@ -185,4 +185,17 @@ void Assembler::subroutine(Xbyak::Label& entry, const std::function<void()>& bod
   L(behind);
 }
 
+void Assembler::call_routine(const std::string& name, const std::function<void()>& body) {
+  const auto [routine, is_new] = routines_.try_emplace(name);
+  if (is_new) {
+    Xbyak::Label behind;
+    jmp(behind);
+    L(routine->second);
+    body();
+    ret();
+    L(behind);
+  }
+  call(routine->second);
+}
+
 }  // namespace pyonednn

@@ -71,6 +71,9 @@ class Assembler : public Xbyak::CodeGenerator {
   // Makes the body callable at `entry`. It preserves the general registers that it borrows, and
   // expects no vector register to be in use beyond those that are now.
   void subroutine(Xbyak::Label& entry, const std::function<void()>& body);
+  // Calls the routine of that name, which the body makes at the first call. Nothing is saved, so
+  // the name must tell apart all that its registers depend on.
+  void call_routine(const std::string& name, const std::function<void()>& body);
 
  private:
   void count_down(const Gpr& counter, const std::function<void()>& body);
@@ -83,6 +86,7 @@ class Assembler : public Xbyak::CodeGenerator {
   Xbyak::Label constants_label_;
   std::vector<std::byte> constants_;
   std::map<std::string, int> constant_offsets_;
+  std::map<std::string, Xbyak::Label> routines_;
 };
 
 }  // namespace pyonednn

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "jit/emulated_fma.hpp"
+
 namespace pyonednn {
 namespace {
 
@@ -147,6 +149,10 @@ void Emitter::sub_integers(const Vec& d, const Vec& a, const Source& b, int size
   if (size == 4) binary(&X::psubd, &X::vpsubd, d, a, b);
 }
 
+void Emitter::fma(const Vec& sum, const Vec& a, const Source& b) {
+  has(Feature::avx2) ? vfmadd231ps(sum, a, b) : emulate_fma(*this, sum, a, b);
+}
+
 void Emitter::sqrt_f32(const Vec& d, const Vec& a) {
   has(Feature::avx) ? vsqrtps(d, a) : sqrtps(d, a);
 }
@@ -203,7 +209,6 @@ void Emitter::select(const Vec& d, const Vec& a, Compare compare, const Source& 
 }
 
 int Emitter::dot_temporaries(Dot kind) const {
-  if (kind == Dot::f32) return has(Feature::avx2) ? 0 : 1;
   return kind == Dot::safe_u8s8 || (kind == Dot::s16 && !has_vnni()) ? 1 : 0;
 }
 
@@ -211,7 +216,7 @@ void Emitter::dot(Dot kind, const Vec& sum, const Vec& a, const Source& b) {
   if (dot_temporaries(kind) > 0) {
     const auto product = vec();
     first_dot(kind, product, a, b);
-    add_products(kind, sum, product);
+    add_s32(sum, sum, product);
     return;
   }
   const auto encoding = has(Feature::avx512) ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
@@ -223,7 +228,7 @@ void Emitter::dot(Dot kind, const Vec& sum, const Vec& a, const Source& b) {
     case Dot::s16:
       return vpdpwssd(sum, a, b, encoding);
     case Dot::f32:
-      return vfmadd231ps(sum, a, b);
+      return fma(sum, a, b);
     case Dot::bf16:
       require(has(Feature::avx512_bf16), "a bf16 dot product needs avx512_core_bf16");
       return vdpbf16ps(sum, a, b);
@@ -242,8 +247,8 @@ void Emitter::two_dots(Dot kind, const Vec& sum0, const Vec& sum1, const Vec& a,
   multiply(kind, a, a, b1);
   widen(kind, products);
   widen(kind, a);
-  add_products(kind, sum0, products);
-  add_products(kind, sum1, a);
+  add_s32(sum0, sum0, products);
+  add_s32(sum1, sum1, a);
 }
 
 void Emitter::holding_dot_constant(Dot kind, const std::function<void()>& body) {
@@ -256,7 +261,7 @@ void Emitter::holding_dot_constant(Dot kind, const std::function<void()>& body) 
 }
 
 void Emitter::first_dot(Dot kind, const Vec& sum, const Vec& a, const Source& b) {
-  if (kind == Dot::u8s8 || kind == Dot::bf16) {
+  if (kind != Dot::s16 && kind != Dot::safe_u8s8) {
     zero(sum);
     dot(kind, sum, a, b);
   } else {
@@ -265,14 +270,17 @@ void Emitter::first_dot(Dot kind, const Vec& sum, const Vec& a, const Source& b)
   }
 }
 
-// The three stages of a dot product that no one instruction makes.
+void Emitter::end_dots(Dot kind, const Vec& sum) {
+  if (kind == Dot::f32) add_f32(sum, sum, splat(0));
+}
+
+// The stages of an integer dot product that no one instruction makes.
 void Emitter::multiply(Dot kind, const Vec& d, const Vec& a, const Source& b) {
   // These products commute, so the load can stand in for SSE's copy of a, and takes no register.
   if (must_load(b) && kind != Dot::safe_u8s8 && !same_register(d, a)) {
     move(d, b);
     return multiply(kind, d, d, a);
   }
-  if (kind == Dot::f32) mul_f32(d, a, b);
   if (kind == Dot::s16) binary(&X::pmaddwd, &X::vpmaddwd, d, a, b);
   if (kind == Dot::safe_u8s8) binary(&X::pmaddubsw, &X::vpmaddubsw, d, a, b);
 }
@@ -281,10 +289,6 @@ void Emitter::widen(Dot kind, const Vec& v) {
   if (kind != Dot::safe_u8s8) return;
   held_ones_ ? multiply(Dot::s16, v, v, *held_ones_)
              : multiply(Dot::s16, v, v, splat_bits(word_ones));
-}
-
-void Emitter::add_products(Dot kind, const Vec& sum, const Vec& products) {
-  kind == Dot::f32 ? add_f32(sum, sum, products) : add_s32(sum, sum, products);
 }
 
 void Emitter::interleave_words(const Vec& front, const Vec& back, const Vec& a, const Source& b) {

@@ -43,6 +43,9 @@ class Emitter : public Assembler {
   void sub_f32(const Vec& d, const Vec& a, const Source& b);
   void mul_f32(const Vec& d, const Vec& a, const Source& b);
   void div_f32(const Vec& d, const Vec& a, const Source& b);
+  // sum += a * b. Before AVX2 it is emulated, slowly: that changes the flags, but needs no free
+  // register. `b` is not addressed from rsp.
+  void fma(const Vec& sum, const Vec& a, const Source& b);
   // `a if a > b else b` and `a if a < b else b`: NaN on either side gives b.
   void max_f32(const Vec& d, const Vec& a, const Source& b);
   void min_f32(const Vec& d, const Vec& a, const Source& b);
@@ -76,8 +79,8 @@ class Emitter : public Assembler {
   void or_bits(const Vec& d, const Vec& a, const Source& b);
   void xor_bits(const Vec& d, const Vec& a, const Source& b);
 
-  // sum += the dot product of each lane of a and b; exact for integers. `dot_temporaries` is how
-  // many free registers that takes.
+  // sum += the dot product of each lane of a and b; exact for integers, and an `fma` for f32.
+  // `dot_temporaries` is how many free registers that takes.
   void dot(Dot kind, const Vec& sum, const Vec& a, const Source& b);
   int dot_temporaries(Dot kind) const;
   // Two dots that share `a`, and use it up. Their instructions alternate, which keeps more of the
@@ -88,6 +91,9 @@ class Emitter : public Assembler {
   void holding_dot_constant(Dot kind, const std::function<void()>& body);
   // The same as `dot`, from a sum of zero.
   void first_dot(Dot kind, const Vec& sum, const Vec& a, const Source& b);
+  // Ends a chain of dots. An f32 sum that has underflowed to -0 becomes 0, as any further product
+  // of 0 might have made it. So it does not matter whether those of padding were skipped.
+  void end_dots(Dot kind, const Vec& sum);
 
   // Pairs up the words of a and b. Each 16 bytes send their first four pairs to `front` and the
   // other four to `back`; `restore_order` puts 32-bit results of such pairs back in sequence.
@@ -110,7 +116,6 @@ class Emitter : public Assembler {
   bool must_load(const Source& b) const;
   void multiply(Dot kind, const Vec& d, const Vec& a, const Source& b);
   void widen(Dot kind, const Vec& v);
-  void add_products(Dot kind, const Vec& sum, const Vec& products);
   void compare_into(const Vec& mask, const Vec& a, Compare compare, const Source& b);
   bool has_vnni() const { return has(Feature::avx_vnni) || has(Feature::avx512_vnni); }
 

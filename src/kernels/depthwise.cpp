@@ -34,6 +34,7 @@ class DepthwiseGenerator {
       Tile tile(e_, position, pixels, channels, accumulator_of(conf_.dot));
       if (conf_.dot == Dot::u8s8) bytes_.emplace(e_);
       accumulate(tile);
+      for (const Vec& sum : tile.values) e_.end_dots(conf_.dot, sum);
       bytes_.reset();  // The epilogue needs its register.
       finish_tile(e_, conf_.epilogue, tile);
     });

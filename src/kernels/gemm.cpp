@@ -21,6 +21,7 @@ class GemmGenerator {
       Tile tile(e_, position, pixels, channels, accumulator_of(conf_.dot));
       start_sums(tile);
       accumulate(tile);
+      for (const Vec& sum : tile.values) e_.end_dots(conf_.dot, sum);
       finish_tile(e_, conf_.epilogue, tile);
     });
     return e_.finish();
@@ -28,10 +29,9 @@ class GemmGenerator {
 
  private:
   void start_sums(const Tile& tile) {
-    // Where a product takes an addition of its own, the first of a single tap needs none. A float's
-    // must stay, since it turns -0 into 0.
+    // Where a product takes an addition of its own, the first of a single tap needs none.
     from_zero_ = !conf_.start && conf_.tap_levels == 0 && conf_.terms > 0 &&
-                 tile.type == DataType::s32 && e_.dot_temporaries(conf_.dot) > 0;
+                 e_.dot_temporaries(conf_.dot) > 0;
     if (conf_.start) {
       Cursor sums(e_, *conf_.start, tile.position);
       for (int pixel = 0; pixel < tile.pixels; ++pixel) {

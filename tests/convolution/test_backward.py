@@ -1,5 +1,6 @@
 """The gradients of 1x1 convolutions, against the reference and against finite differences."""
 
+import functools
 import math
 
 import numpy as np
@@ -77,9 +78,11 @@ def check_data(draw, layer, engine):
     }
     arrays = random_inputs(draw(strategies.seeds), descs, "diff_dst", "weights")
     got = execute(dnn.ConvolutionBackwardData, "backward_data_1x1", descs, geometry, engine, arrays)
+    reference = functools.partial(dnn.reference.convolution_backward_data, src_dims=src, **geometry)
+    if dtype != "bf16":
+        assert_same_bits(got, reference(*arrays.values(), dtype=got.desc.dtype))
     expected, magnitude = (
-        dnn.reference.convolution_backward_data(*map(change, arrays.values()), src, **geometry)
-        for change in (np.asarray, abs)
+        reference(*map(change, arrays.values()), in_float64=True) for change in (np.asarray, abs)
     )
     assert_close_sum(got, expected, magnitude, terms=weights[-len(src)])
     assert_gaps_untouched(got)

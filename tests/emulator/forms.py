@@ -132,9 +132,9 @@ def _immediates(mnemonic, kinds, plain, random):
     if not any(kind.startswith("IMM") for kind in kinds):
         return [0]
     if not plain:
-        return [int(random.integers(8 if mnemonic == "cmpps" else 256))]
-    if mnemonic.endswith("cmpps"):
-        return range(32 if mnemonic == "vcmpps" else 8)
+        return [int(random.integers(8 if mnemonic in ("cmpps", "cmppd") else 256))]
+    if mnemonic.endswith(("cmpps", "cmppd")):
+        return range(32 if mnemonic.startswith("v") else 8)
     return [*range(8), 15, 16, 32, *random.integers(256, size=2).tolist()]
 
 

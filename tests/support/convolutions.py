@@ -81,7 +81,7 @@ def requests(
     }
 
 
-def run(request, engine, seed=0, values=random_values, **given):
+def run(request, engine, seed=0, values=random_values, in_float64=False, **given):
     """Returns the descriptor, its result and the reference's. `given` fixes some tensors."""
     rng = np.random.default_rng(seed)
     pd = dnn.ConvolutionForward.PrimitiveDesc(**request, engine=engine)
@@ -105,7 +105,12 @@ def run(request, engine, seed=0, values=random_values, **given):
         k: request[k] for k in ("strides", "dilates", "padding_l", "padding_r") if k in request
     }
     expected = dnn.reference.convolution(
-        **arrays, **geometry, **attributes, dtype=pd.dst_desc.dtype, attr=pd.attr
+        **arrays,
+        **geometry,
+        **attributes,
+        dtype=pd.dst_desc.dtype,
+        attr=pd.attr,
+        in_float64=in_float64,
     )
     return pd, got, expected
 

@@ -4,7 +4,7 @@ import functools
 from enum import StrEnum
 from typing import NamedTuple
 
-from pyonednn._native import EPILOGUE_REGISTERS, STAGGERED_PANELS
+from pyonednn._native import EMULATED_FMA_REGISTERS, EPILOGUE_REGISTERS, STAGGERED_PANELS
 from pyonednn.base.integers import ceil_div
 from pyonednn.base.isa import Isa
 from pyonednn.base.sizes import Size
@@ -42,6 +42,12 @@ class Dot(StrEnum):
             return isa.includes(Isa.avx2)
         return isa.has_vnni or self not in (Dot.s16, Dot.safe_u8s8)
 
+    def temporaries(self, isa: Isa) -> int:
+        """The registers that it works in: a product, and the ones that add up bytes' products."""
+        if self is Dot.f32 and not self.is_fused(isa):
+            return EMULATED_FMA_REGISTERS
+        return (not self.is_fused(isa)) + (self is Dot.safe_u8s8)
+
 
 class GemmTile(NamedTuple):
     """The accumulators of one pass over the reduction."""
@@ -74,10 +80,9 @@ def _cheapest(isa: Isa, tuning: Tuning, dot: Dot, pixels: int, channels: int) ->
     for depth in range(1, min(deepest, 4) + 1):
         if depth == 3 and _MOST_VECTORS < vectors < _MANY_VECTORS and vectors % 3:
             continue  # Threads could not share such tiles evenly.
-        # B's vectors, A's lane, a product, and the ones that add up bytes' products.
+        # B's vectors, A's lane, and what the dot product works in.
         held = depth // 2 if _reads_half_in_place(isa, dot, depth) else depth
-        temporaries = (not dot.is_fused(isa)) + (dot is Dot.safe_u8s8)
-        reserved = max(EPILOGUE_REGISTERS, held + 1 + temporaries)
+        reserved = max(EPILOGUE_REGISTERS, held + 1 + dot.temporaries(isa))
         most = min((isa.registers - reserved) // depth, _MOST_PIXELS, pixels)
         tiles += [tile(width, depth) for width in {most, even_size(pixels, most)}]
     return min(tiles, key=lambda candidate: (candidate.cycles, -candidate.pixels))
@@ -91,6 +96,8 @@ def _reads_half_in_place(isa: Isa, dot: Dot, vectors: int) -> bool:
 def _term_cycles(isa: Isa, tuning: Tuning, dot: Dot, pixels: int, vectors: int) -> float:
     if dot.is_fused(isa):
         each, latency = tuning.fused_dot, tuning.fused_latency
+    elif dot is Dot.f32:
+        each, latency = tuning.emulated_fma, tuning.emulated_fma + 3 * tuning.fused_latency
     else:
         each, latency = tuning.staggered_dot if dot is Dot.safe_u8s8 else tuning.split_dot, 1
     if _reads_half_in_place(isa, dot, vectors):

@@ -75,8 +75,9 @@ def _compare(a, b, predicate):
     return holds
 
 
-vector("cmpps", "? <- f4 f4", lambda a, b, predicate: _compare(a, b, predicate & 7), is_legacy)
-vector("cmpps", "? <- f4 f4", _compare)
+for _name, _types in (("cmpps", "? <- f4 f4"), ("cmppd", "? <- f8 f8")):
+    vector(_name, _types, lambda a, b, predicate: _compare(a, b, predicate & 7), is_legacy)
+    vector(_name, _types, _compare)
 
 # An f64's top byte when it is zero, or finite and well above f32's subnormals.
 _ORDINARY_TOP_BYTES = bytes(sign | top for sign in (0, 0x80) for top in (0, *range(0x39, 0x7F)))

@@ -77,12 +77,13 @@ class BackwardDataProblem:
     def reference_descs(self) -> Mapping[str, MemoryDesc]:
         return self.descs(check_desc("weights", self.weights, any_is="abx"))
 
-    def run_reference(self, attr: PrimitiveAttr, **arguments: Any) -> Any:
+    def run_reference(self, attr: PrimitiveAttr, in_float64: bool = False, **arguments: Any) -> Any:
         return reference.convolution_backward_data(
             arguments["diff_dst"],
             arguments["weights"],
             self.diff_src.dims,
             dtype=self.diff_src.dtype,
+            in_float64=in_float64,
             **geometry_keywords(self.axes),
         )
 

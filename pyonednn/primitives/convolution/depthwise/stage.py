@@ -44,7 +44,9 @@ class DepthwiseStage(LayerStage):
         super().__init__(layer.axes, layout.channels, (1, self._tile_pixels, multiple))
 
         tuning = engine.tuning
-        self._vector_cycles = math.prod(layout.kernel) * tuning.fused_dot + tuning.finished_vector
+        is_emulated = layout.dtype == "f32" and not Dot.f32.is_fused(engine.required_isa)
+        tap_cycles = tuning.emulated_fma if is_emulated else tuning.fused_dot
+        self._vector_cycles = math.prod(layout.kernel) * tap_cycles + tuning.finished_vector
         self._turned_bytes = planar.turned_bytes(layer.epilogue, layout.channels)
         self._band_pixels = functools.cache(functools.partial(band_pixels, layer.axes))
 
