@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import pyonednn as dnn
@@ -132,7 +132,6 @@ def traffic(draw):
     return declared, draw(st.lists(shape, min_size=3, max_size=5, unique=True))
 
 
-@settings(max_examples=settings().max_examples)
 @given(
     st.integers(0, 2**32), st.booleans(), traffic(), st.sampled_from(NATIVE_ISAS), st.integers(1, 2)
 )
