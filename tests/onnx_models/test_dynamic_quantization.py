@@ -193,6 +193,22 @@ def test_the_fused_products_of_onnx_runtime(operator, with_extras, columns):
     assert implementations(session, x=x) == ["dynamic_quantization", "binary", "matmul"]
 
 
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize(
+    "mask", ["", np.int32([7, 4]), np.int32(np.arange(7) < np.array([[7], [4]]))], ids=np.shape
+)
+def test_qattention_is_what_quantize_dynamic_makes_of_attention(mask, unidirectional):
+    n, x = Net((2, 7, 32)), images(2, 7, 32)
+    attributes = {"num_heads": 4, "unidirectional": unidirectional, "domain": "com.microsoft"}
+    w, bias = n.weights(96, 32).T / 2, n.rng.normal(0, 0.3, 96)
+    plain = n.model(n.Attention(n.x, w, bias, *[mask] * bool(len(mask)), **attributes))
+    model = dynamically_quantized(plain, "QUInt8", per_channel=unidirectional)
+    assert "QAttention" in {node.op_type for node in model.graph.node}
+    session = Session(model)
+    assert relative_error(session.run(None, {"x": x})[0], as_written(model, x=x)[0]) < 1e-5
+    assert implementations(session, x=x)[:3] == ["dynamic_quantization", "binary", "matmul"]
+
+
 def test_zero_points_that_do_not_fit_are_named():
     def run(x_zero, w_zero):
         n = Net((2, 3, 4), np.uint8)

@@ -6,13 +6,14 @@ of a dynamically quantized product likewise become the nodes that `quantize_dyna
 
 from typing import Any
 
-from pyonednn.base.errors import InvalidArguments
+from pyonednn.base.errors import InvalidArguments, Unimplemented
 from pyonednn.onnx.graph import F32, Builder, Input, Operator, ValueId
 from pyonednn.onnx.operators.activations import LEAKY_RELU, SIGMOID
 from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, cast
 from pyonednn.onnx.operators.copies import CONCAT
 from pyonednn.onnx.operators.integer_products import MATMUL_INTEGER
 from pyonednn.onnx.operators.logic import WHERE
+from pyonednn.onnx.operators.microsoft import PACKED_ATTENTION
 from pyonednn.onnx.operators.normalizations import softmax
 from pyonednn.onnx.operators.pools import AVERAGE_POOL, GLOBAL_AVERAGE_POOL
 from pyonednn.onnx.operators.products import CONV, GEMM, MATMUL
@@ -115,6 +116,26 @@ def _load_dynamic_matmul(
     return _load_integer_to_float(b, stored, w, x_scale, w_scale, x_zero, w_zero, bias)
 
 
+def _load_qattention(
+    b: Builder,
+    x: ValueId,
+    w: ValueId,
+    bias: ValueId,
+    x_scale: ValueId,
+    w_scale: ValueId,
+    mask: Input = None,
+    x_zero: Input = None,
+    w_zero: Input = None,
+    past: Input = None,
+    **attrs: Any,
+) -> ValueId:
+    if past:
+        raise Unimplemented("past keys and values are not supported")
+    packed = _load_integer_to_float(b, x, w, x_scale, w_scale, x_zero, w_zero, bias)
+    return b.load(PACKED_ATTENTION, packed, mask, None, **attrs)
+
+
+define("com.microsoft.QAttention", load=_load_qattention)
 define("com.microsoft.MatMulIntegerToFloat", load=_load_integer_to_float)
 define("com.microsoft.DynamicQuantizeMatMul", load=_load_dynamic_matmul)
 
