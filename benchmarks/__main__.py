@@ -54,8 +54,13 @@ def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
         metavar="DIR",
         help="where lib/libdnnl.so is (default: $ONEDNN_PREFIX, else build/peer)",
     )
-    add("--models", type=Path, metavar="DIR", help="`shapes` takes each .onnx file in this folder")
-    add("--requests", type=int, default=200, metavar="N", help="`shapes` sends N (default: 200)")
+    add(
+        "--models",
+        type=Path,
+        metavar="DIR",
+        help="for `shapes` and `transformers`: each .onnx file in this folder",
+    )
+    add("--requests", type=int, default=200, metavar="N", help="they send N (default: 200)")
     if parser.parse_args().quick:
         parser.set_defaults(**vars(parser.parse_args(QUICK.split())))
     arguments = vars(parser.parse_args())

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from benchmarks import models
 from benchmarks.models.inputs import INPUT, Feed
 from benchmarks.process import Process, time_call, time_calls
+from benchmarks.table import VoidMeasurement
 
 Logits = NDArray[np.float32]
 Infer = Callable[[Feed], Any]
@@ -25,6 +26,8 @@ Infer = Callable[[Feed], Any]
 # Long enough for sleeping threads to wake and settle on their cores.
 WARM_UP_SECONDS = 0.02
 TURN_SECONDS = 0.05
+# ONNX Runtime's saturating sums stay above this. A side that falls short has run something else.
+LEAST_CORRELATION = 0.8
 
 _infer: Infer  # The state of a runtime's process.
 
@@ -138,6 +141,14 @@ class Runner(Process):
 
     def resident_bytes(self) -> int:
         return self.call(_memory, "VmRSS")
+
+
+def require_agreement(our_side: Runner, onnx_runtime: Runner, feed: Feed) -> None:
+    ours, peer = our_side.logits([feed]), onnx_runtime.logits([feed])
+    if ours.shape != peer.shape:
+        raise VoidMeasurement(f"our output is {ours.shape}, and ONNX Runtime's {peer.shape}")
+    if not (correlation := np.corrcoef(ours.ravel(), peer.ravel())[0, 1]) >= LEAST_CORRELATION:
+        raise VoidMeasurement(f"our output and ONNX Runtime's correlate by {correlation:.2f}")
 
 
 def _load(runtime: Runtime, model: Path, threads: int, feed: Feed) -> Loaded:

@@ -23,8 +23,10 @@ SIDE_STEP = 32
 class Traffic:
     """The requests are cut from a sample: NAME.npz beside the model, or else seeded values."""
 
-    def __init__(self, model: Path) -> None:
-        self.model = model
+    def __init__(
+        self, model: Path, batches: range = BATCHES, lengths: range = SEQUENCE_LENGTHS
+    ) -> None:
+        self.model, self._batches, self._lengths = model, batches, lengths
         inputs = _inputs(onnx.load(model, load_external_data=False))
         dims = {entry.name: _dims(entry) for entry in inputs}
         self._open = {name: [a for a, dim in enumerate(dims[name]) if not dim] for name in dims}
@@ -37,12 +39,13 @@ class Traffic:
         first = inputs[0].name
         choices = {a: self._choices(a, self.sample[first].shape) for a in self._open[first]}
         self._sizes = {axis: sizes for axis, sizes in choices.items() if len(sizes) > 1}
+        self.has_tokens = self.varies_beyond_batch and self.sample[first].dtype.kind == "i"
 
     def _choices(self, axis: int, shape: tuple[int, ...]) -> range:
         if axis == 0:
-            return BATCHES
+            return self._batches
         if len(shape) < 4:
-            return SEQUENCE_LENGTHS
+            return self._lengths
         if self.model.name.startswith("ocr_rec") and axis == 3:
             return LINE_WIDTHS
         if shape[axis] % SIDE_STEP:  # Such as the height of a line of text.

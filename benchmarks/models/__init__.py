@@ -26,6 +26,14 @@ DEPLOYED = (
     "resnet50-qdq",
     "yolov8n-qdq",
 )
+TRANSFORMERS = (
+    "minilm-quantized",
+    "distilbert-dynamic",
+    "vit-dynamic",
+    "whisper_encoder-dynamic",
+    "minilm-f32",
+    "whisper_encoder-f32",
+)
 
 
 class Files(NamedTuple):
@@ -50,6 +58,32 @@ def deployed(name: str) -> Path:
     f32 = _cached(_cache() / f"{network}-f32.onnx", functools.partial(ocr.fetch, network))
     _cached(_cache() / f"{name}.npz", lambda path: np.savez(path, x=feeds[0]["x"]))
     return _cached(_cache() / f"{name}.onnx", functools.partial(quantize, f32, feeds))
+
+
+def transformer(name: str) -> Path:
+    """A model of `TRANSFORMERS`, with a sample feed and the f32 model beside it."""
+    from benchmarks.models.pretrained import MODELS
+
+    network, _, form = name.rpartition("-")
+    source = MODELS[network]
+    f32 = _cached(_cache() / f"{network}-f32.onnx", source.export)
+    _cached(_cache() / f"{name}.npz", lambda path: np.savez(path, **source.feed()))  # type: ignore[arg-type]
+    if form == "quantized":  # The publisher's own file.
+        write = functools.partial(source.download, "model_quantized")
+    else:
+        write = functools.partial(_quantize_dynamically, f32)
+    return _cached(_cache() / f"{name}.onnx", write)
+
+
+def find(
+    folder: Path | None, names: Sequence[str], build: Callable[[str], Path]
+) -> dict[str, Callable[[], Path]]:
+    """By name, the files in `folder`, or else ours, each built only when it is asked for."""
+    if folder is None:
+        return {name: functools.partial(build, name) for name in names}
+    if not (paths := sorted(folder.glob("*.onnx"))):
+        raise FileNotFoundError(f"there is no .onnx file in {folder}")
+    return {path.stem: path.resolve for path in paths}
 
 
 def as_torchscript(int8: Path, engine: str) -> Path:
@@ -94,6 +128,12 @@ def _convert(int8: Path, engine: str, target: Path) -> None:
     from benchmarks.models import torchscript
 
     torchscript.convert(int8, engine, target)
+
+
+def _quantize_dynamically(f32: Path, target: Path) -> None:
+    from onnxruntime import quantization
+
+    quantization.quantize_dynamic(f32, target, op_types_to_quantize=["MatMul", "Gather"])
 
 
 def quantize(f32: Path, feeds: Sequence[Feed], target: Path) -> None:

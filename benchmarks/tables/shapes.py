@@ -15,13 +15,11 @@ import pyonednn as dnn
 from benchmarks import models
 from benchmarks.models.inputs import Feed
 from benchmarks.race import alternate
-from benchmarks.runtimes import OnnxRuntime, Pyonednn, Runner, Runtime
-from benchmarks.table import Cells, Options, VoidMeasurement, markdown
+from benchmarks.runtimes import OnnxRuntime, Pyonednn, Runner, Runtime, require_agreement
+from benchmarks.table import Cells, Options, markdown
 from benchmarks.traffic import Traffic
 
 SIDES: dict[str, Runtime] = {"Ours": Pyonednn(), "ORT": OnnxRuntime()}
-# ONNX Runtime's saturating sums stay above this. A side that falls short has run something else.
-LEAST_CORRELATION = 0.8
 # As shares of --requests.
 UNSEEN_SHAPES, FIXED_SHAPES, MEMORY_REQUESTS = 0.2, 0.04, 10
 
@@ -41,21 +39,13 @@ def compared(ours: float, peer: float) -> Cells:
     return {**times, "Ratio": f"{peer / ours:.2f}"}
 
 
-def require_agreement(runners: Sequence[Runner], feed: Feed) -> None:
-    ours, peer = (runner.logits([feed]) for runner in runners)
-    if ours.shape != peer.shape:
-        raise VoidMeasurement(f"our output is {ours.shape}, and ONNX Runtime's {peer.shape}")
-    if not (correlation := np.corrcoef(ours.ravel(), peer.ravel())[0, 1]) >= LEAST_CORRELATION:
-        raise VoidMeasurement(f"our output and ONNX Runtime's correlate by {correlation:.2f}")
-
-
 def requests(traffic: Traffic, options: Options) -> list[Cells]:
     first, *others = traffic.draw(options.requests)
     with fresh_sides(traffic.model, traffic.feed(first)) as runners:
         times = [[runner.loaded.first_run_seconds for runner in runners]]
         times += [[r.time_once(feed) for r in runners] for feed in map(traffic.feed, others)]
         if options.check:
-            require_agreement(runners, traffic.sample)
+            require_agreement(runners[0], runners[1], traffic.sample)
     half = len(times) // 2
     spans = {f"The last {half}": times[-half:], f"All {len(times)}": times}
     return [{"Requests": title} | compared(*np.mean(s, axis=0)) for title, s in spans.items()]
@@ -140,15 +130,6 @@ PARTS = (
 )
 
 
-def find_models(options: Options) -> dict[str, Callable[[], Path]]:
-    """By name. A model of ours is built only when it is asked for."""
-    if options.models is None:
-        return {name: functools.partial(models.deployed, name) for name in models.DEPLOYED}
-    if not (paths := sorted(options.models.glob("*.onnx"))):
-        raise FileNotFoundError(f"there is no .onnx file in {options.models}")
-    return {path.stem: path.resolve for path in paths}
-
-
 class ShapeTable:
     title = "Changing shapes, and starting"
 
@@ -157,7 +138,7 @@ class ShapeTable:
         if dnn.Engine(options.max_isa).isa != isa:
             yield "Left out, since ONNX Runtime's ISA cannot be capped."
             return
-        found = find_models(options)
+        found = models.find(options.models, models.DEPLOYED, models.deployed)
         yield (
             f"One thread, {isa}. A ratio is the time of ONNX Runtime {version('onnxruntime')} "
             "(ORT) over ours."

@@ -1,4 +1,4 @@
-"""The requests of the `shapes` table, and its run on a small model. No time is judged."""
+"""Requests of changing shapes, and the tables that send them to small models. No time is judged."""
 
 from dataclasses import fields
 
@@ -7,9 +7,11 @@ import onnx
 import pytest
 
 from benchmarks.models.architectures import NETWORKS
+from benchmarks.runtimes import OnnxRuntime
 from benchmarks.table import Options
-from benchmarks.tables import shapes
+from benchmarks.tables import shapes, transformers
 from benchmarks.traffic import Traffic
+from support.onnx_models import Net, dynamically_quantized
 
 
 def save(path, inputs, body):
@@ -61,3 +63,24 @@ def test_a_network_is_valid_and_has_its_published_size(name, parameters):
     onnx.checker.check_model(model, full_check=True)
     total = sum(np.prod(tensor.dims) for tensor in model.graph.initializer)
     assert total == pytest.approx(parameters, rel=0.02)
+
+
+def test_transformers_are_compared_with_the_faster_peer(tmp_path, monkeypatch):
+    monkeypatch.setitem(transformers.RUNTIMES, transformers.OPENVINO, OnnxRuntime(optimized=False))
+    monkeypatch.setattr(transformers, "version", lambda _: "1")
+    n = Net(("batch", "length"), np.int64)
+    states = n.Tanh(n.Gather(n.rng.normal(0, 1, (2, 32)), n.x))
+    f32 = n.model(n.MatMul(states, n.weights(32, 32)))
+    onnx.save(f32, tmp_path / "text-f32.onnx")
+    onnx.save(dynamically_quantized(f32), tmp_path / "text-dynamic.onnx")
+    chosen = {"match": [], "threads": [1], "rounds": 1, "seconds": 0, "check": True}
+    chosen |= {"models": tmp_path, "requests": 4}
+    options = Options(**{field.name: chosen.get(field.name) for field in fields(Options)})
+    page = "\n".join(transformers.TABLE.blocks(options))
+    assert (page.count("| text-dynamic "), page.count("| text-f32 ")) == (4, 2)
+    assert "The last 2" in page and "As written" in page
+
+    races = [{"Ours": 2, "ORT": 8, "OpenVINO": 4, "ORT exact": 6}]
+    races += [{"Ours": 1, "ORT": 8, "ORT exact": 12}]
+    mean = transformers.geometric_mean("dynamic", races)
+    assert (mean["To the faster"], mean["To ORT exact"]) == ("4.00", "6.00")
