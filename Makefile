@@ -3,6 +3,7 @@
 # make fuzz      run the property tests on many more examples, with fresh seeds
 # make sanitize  run the tests under ASan and UBSan, and the thread pool's under TSan
 # make bench     install oneDNN under build/ and race it; BENCH="direct --layers" picks tables
+# make digests   renew the digests that tie results' bits to NUMERICS_VERSION
 # make format    apply the formatters
 # make lock      move requirements.lock to the newest releases; LOCK= only follows pyproject.toml
 #
@@ -24,7 +25,7 @@ export PATH := $(BIN):$(PATH)
 # The extension is built into ./pyonednn, which Python finds first when it runs from here.
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: demo test fuzz sanitize sanitize-address sanitize-thread bench build lint tidy format lock clean
+.PHONY: demo test fuzz sanitize sanitize-address sanitize-thread bench build lint tidy format lock clean digests
 # Two pips must not work on the venv at once. CMake and pytest take JOBS themselves.
 .NOTPARALLEL:
 
@@ -36,6 +37,9 @@ test: build lint tidy
 
 fuzz: build
 	HYPOTHESIS_PROFILE=fuzz $(BIN)/pytest --numprocesses $(JOBS) -m hypothesis $(TESTS)
+
+digests: build
+	PYTHONPATH=$(CURDIR):tests $(BIN)/python -m reproducibility.digests
 
 sanitize: sanitize-address sanitize-thread
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pyonednn import reference
     from pyonednn.base.errors import Error, InvalidArguments, Unimplemented
     from pyonednn.base.isa import Isa
+    from pyonednn.base.numerics import NUMERICS_VERSION
     from pyonednn.functional import conv, prelu
     from pyonednn.primitives.attention import Attention
     from pyonednn.primitives.convolution.backward.data import ConvolutionBackwardData
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "base.errors": ("Error", "InvalidArguments", "Unimplemented"),
     "base.isa": ("Isa",),
+    "base.numerics": ("NUMERICS_VERSION",),
     "functional": ("conv", "prelu"),
     "primitives.attention": ("Attention",),
     "primitives.convolution.backward.data": ("ConvolutionBackwardData",),
@@ -72,6 +74,7 @@ _NAMES_BY_MODULE = {
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 __all__ = [
+    "NUMERICS_VERSION",
     "Attention",
     "Binary",
     "BinaryAlgorithm",

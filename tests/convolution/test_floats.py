@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
@@ -35,6 +35,17 @@ def check(data, request, engine, implementation, seed):
         floats.check_whole_numbers(request, engine, implementation, seed)
     else:
         convolutions.check_exact(request, engine, implementation, seed, values=data.draw(VALUES))
+
+
+@settings(max_examples=EXAMPLES // 4)
+@given(st.data(), strategies.engines(tuple(filter(on_hardware, VECTOR_ISAS))), strategies.seeds)
+def test_inf_and_nan_in_the_source_reach_only_their_outputs(data, engine, seed):
+    request, implementation = draw_request(data, 20, chain=0)
+    assume(request["src"].dtype != "bf16")
+    rng = np.random.default_rng(seed)
+    src = random_values(rng, request["src"].dims, request["src"].dtype)
+    src.flat[rng.permutation(src.size)[:3]] = (np.inf, -np.inf, np.nan)
+    convolutions.check_exact(request, engine, implementation, seed, src=src)
 
 
 @settings(max_examples=2 * EXAMPLES)
