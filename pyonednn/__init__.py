@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pyonednn.primitives.attention import Attention
     from pyonednn.primitives.convolution.backward.data import ConvolutionBackwardData
     from pyonednn.primitives.convolution.backward.weights import ConvolutionBackwardWeights
+    from pyonednn.primitives.convolution.deconvolution import DeconvolutionForward
     from pyonednn.primitives.convolution.forward import ConvolutionForward
     from pyonednn.primitives.convolution.problem import ConvolutionAlgorithm
     from pyonednn.primitives.matmul import Matmul
@@ -49,6 +50,7 @@ _NAMES_BY_MODULE = {
     "primitives.attention": ("Attention",),
     "primitives.convolution.backward.data": ("ConvolutionBackwardData",),
     "primitives.convolution.backward.weights": ("ConvolutionBackwardWeights",),
+    "primitives.convolution.deconvolution": ("DeconvolutionForward",),
     "primitives.convolution.forward": ("ConvolutionForward",),
     "primitives.convolution.problem": ("ConvolutionAlgorithm",),
     "primitives.matmul": ("Matmul",),
@@ -83,6 +85,7 @@ __all__ = [
     "ConvolutionBackwardWeights",
     "ConvolutionForward",
     "DataType",
+    "DeconvolutionForward",
     "DepthwiseAlgorithm",
     "EltwiseAlgorithm",
     "EltwiseForward",

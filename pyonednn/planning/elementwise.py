@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from pyonednn._native import ElementwiseConf, TilingConf
 from pyonednn.base.sizes import Size, is_open, same
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning.boxes import Box, boxes
 from pyonednn.planning.driver import drive
 from pyonednn.planning.elementwise_stages import is_copy, stage_for
 from pyonednn.planning.epilogue import Accumulate, Epilogue
-from pyonednn.planning.view import INTEGERS_BY_SIZE, View
+from pyonednn.planning.spans import Region, origin_of
+from pyonednn.planning.view import INTEGERS_BY_SIZE, Frame, View, Words
 
 _LONG_STRETCH = 256  # bytes: worth a second call for an odd end
 
@@ -43,6 +45,21 @@ def apply(s: ScheduleBuilder, dims: Sequence[Size], src: View, epilogue: Epilogu
     else:
         for box in boxes(dims, [src, *epilogue.views()]):
             _apply_to_box(s, box, src, epilogue)
+
+
+def apply_to_region(s: ScheduleBuilder, region: Region, src: View, epilogue: Epilogue) -> None:
+    """Inside a task: one call, for a region with one index of each axis but its last three."""
+    rank, (*_, rows, pixels, channels) = len(region), region
+    frame = Frame(origin_of(region), rank - 3, rank - 2, rank - 1)
+    words: Words = {"rows": rows.length, "pixels": pixels.length, "channels": channels.length}
+    conf = ElementwiseConf(
+        isa=s.isa.features,
+        tiling=TilingConf([1], channels.pieces(4 * s.isa.lanes), channels_innermost=True),
+        src=src.bind("src", frame, words),
+        epilogue=epilogue.bind(frame, words),
+        access="strided",
+    )
+    s.call(conf, **words)
 
 
 def _apply_to_box(s: ScheduleBuilder, box: Box, src: View, epilogue: Epilogue) -> None:

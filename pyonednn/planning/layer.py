@@ -69,12 +69,13 @@ def open_layer(
     dst: MemoryDesc,
     spatial: Sequence[Axis],
     epilogue: Epilogue,
+    names: tuple[str, str] = ("src", "dst"),
 ) -> Iterator[Layer]:
     """The layer for (N, C, ...) tensors, with every axis kept. `epilogue` is on dst's axes."""
     order = (0, *range(2, src.ndim), 1)
-    view = View.of(s.buffer("src"), src)
+    view = View.of(s.buffer(names[0]), src)
     with with_stand_ins(s, view, src.dims, epilogue, dst.dims, _is_walkable) as (source, output):
-        for name, view in (("src", source), ("dst", output.dst)):
+        for name, view in zip(names, (source, output.dst), strict=True):
             if view.is_gathered(1, s.isa.lanes):
                 s.note(
                     f"{name}'s channels are not adjacent, so each task reorders its part on "

@@ -65,8 +65,8 @@ class Packing(PackedLayout):
         """Those that packing chooses from: the first that pays. Trained weights get the first."""
         return (self,)
 
-    def pays(self, memory: Memory) -> bool:
-        """Whether the weights that `memory` holds in this form are better off than in the next."""
+    def pays(self, memory: Memory, start: int = 0) -> bool:
+        """Whether the weights in this form, at byte `start`, are better off than in the next."""
         return True
 
     def resolving(self, weights: MemoryDesc) -> MemoryDesc:

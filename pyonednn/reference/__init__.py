@@ -18,6 +18,7 @@ from pyonednn.reference.convolutions import (
     convolution,
     convolution_backward_data,
     convolution_backward_weights,
+    deconvolution,
 )
 from pyonednn.reference.matrices import matmul
 from pyonednn.reference.pointwise import binary, eltwise, prelu, prelu_backward, reorder
@@ -30,6 +31,7 @@ __all__ = [
     "convolution",
     "convolution_backward_data",
     "convolution_backward_weights",
+    "deconvolution",
     "eltwise",
     "layer_normalization",
     "matmul",

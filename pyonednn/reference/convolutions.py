@@ -1,7 +1,7 @@
-"""Convolution and its gradients, as one matrix product for each tap."""
+"""Convolution, its transpose and its gradients, as one matrix product for each tap."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Unpack
 
 import numpy as np
@@ -19,9 +19,9 @@ from pyonednn.reference.tensors import (
     require_product_types,
     store,
 )
-from pyonednn.reference.windows import taps
+from pyonednn.reference.windows import Region, taps
 from pyonednn.values.data_types import DataType
-from pyonednn.values.geometry import PerAxis, resolve_axes
+from pyonednn.values.geometry import Geometry, PerAxis, resolve_axes, resolve_transposed_axes
 from pyonednn.values.memory import MemoryDesc
 
 
@@ -29,13 +29,7 @@ class _Shape:
     """A convolution's sizes, with the groups as an axis of their own."""
 
     def __init__(
-        self,
-        src: Dims,
-        weights: Dims,
-        strides: PerAxis,
-        dilates: PerAxis,
-        padding_l: PerAxis,
-        padding_r: PerAxis | None,
+        self, src: Dims, weights: Dims, geometry: Geometry, transposed: bool = False
     ) -> None:
         if not 3 <= len(src) <= 5:
             raise invalid("src's dims", src, "(N, C) and 1 to 3 spatial dims")
@@ -46,13 +40,21 @@ class _Shape:
         self.groups, outputs, inputs, *kernel = self.weights
         if self.groups * inputs != src[1]:
             raise invalid("weights' dims", weights, f"([G,] OC/G, IC/G, ...) with IC = {src[1]}")
-        self.axes = resolve_axes(src[2:], kernel, strides, dilates, padding_l, padding_r)
-        dst = (src[0], self.groups * outputs, *(axis.output for axis in self.axes))
+        resolve = resolve_transposed_axes if transposed else resolve_axes
+        self.axes = resolve(src[2:], kernel, *geometry)
+        sizes = (axis.input if transposed else axis.output for axis in self.axes)
+        dst = (src[0], self.groups * outputs, *sizes)
         self.dst = MemoryDesc(dst, DataType.f32).dims
 
     def split(self, x: Array) -> Array:
         """(N, C, ...) as (N, G, C/G, ...)."""
         return x.reshape(x.shape[0], self.groups, x.shape[1] // self.groups, *x.shape[2:])
+
+    def sweep(self, transposed: bool) -> Iterable[tuple[Region, Region, Region]]:
+        """Each tap in its turn, with the sums that it adds to and the factors that it reads."""
+        if not transposed:
+            return taps(self.axes)
+        return [(tap, inputs, outputs) for tap, outputs, inputs in taps(self.axes)][::-1]
 
 
 def _flat(x: Array) -> Array:
@@ -86,10 +88,47 @@ def convolution(
     sum is one chain of fused multiply-adds in f32: tap by tap in row-major order, and in each tap
     by input channel. `in_float64` rounds it only once instead: far quicker, but not the same bits.
     """
+    geometry = (strides, dilates, padding_l, padding_r)
+    output = Output(("src", "weights"), dtype, **attributes)
+    return _forward(src, weights, bias, geometry, output, in_float64, transposed=False)
+
+
+@np.errstate(all="ignore")
+def deconvolution(
+    src: object,
+    weights: object,
+    bias: object = None,
+    *,
+    strides: PerAxis = 1,
+    dilates: PerAxis = 0,
+    padding_l: PerAxis = 0,
+    padding_r: PerAxis | None = None,
+    dtype: DTypeLike,
+    in_float64: bool = False,
+    **attributes: Unpack[Attributes],
+) -> Array:
+    """As `convolution`, but tap k of input i adds to output `i * stride - padding_l + k * step`.
+
+    The step is `dilates + 1`. An output's chain takes its taps last to first, which is its inputs'
+    own order. Where no tap arrives, `acc` is 0.
+    """
+    geometry = (strides, dilates, padding_l, padding_r)
+    output = Output(("src", "weights"), dtype, **attributes)
+    return _forward(src, weights, bias, geometry, output, in_float64, transposed=True)
+
+
+def _forward(
+    src: object,
+    weights: object,
+    bias: object,
+    geometry: Geometry,
+    output: Output,
+    in_float64: bool,
+    transposed: bool,
+) -> Array:
     x, w = logical(src, "src"), logical(weights, "weights")
     integer = require_product_types(x, w)
-    shape = _Shape(x.shape, w.shape, strides, dilates, padding_l, padding_r)
-    output = Output(("src", "weights"), dtype, **attributes)
+    shape = _Shape(x.shape, w.shape, geometry, transposed)
     quantization = output.quantization
     output_channels = 0b11 if shape.is_grouped else 0b1
 
@@ -117,8 +156,8 @@ def convolution(
     image = shape.split(quantization.centered("src", x))
     filters = quantization.centered("weights", w, output_channels).reshape(shape.weights)
     total = empty_sums(shape.dst, integer or in_float64)
-    for tap, outputs, inputs in taps(shape.axes):
-        _add_tap(shape.split(total)[outputs], filters[tap], image[inputs])
+    for tap, written, read in shape.sweep(transposed):
+        _add_tap(shape.split(total)[written], filters[tap], image[read])
     return output.finish_product(accumulator(total, integer), src_scale, weights_scale, b)
 
 
@@ -135,16 +174,16 @@ def convolution_backward_data(
     dtype: DTypeLike = "f32",
     in_float64: bool = False,
 ) -> Array:
-    """diff_src: summed as in `convolution`, but by output channel, and then stored."""
+    """diff_src: summed as in `deconvolution`, but by output channel, and then stored."""
     dy, w = logical(diff_dst, "diff_dst"), logical(weights, "weights")
     diff_src = MemoryDesc(src_dims, dtype)
-    shape = _Shape(diff_src.dims, w.shape, strides, dilates, padding_l, padding_r)
+    shape = _Shape(diff_src.dims, w.shape, (strides, dilates, padding_l, padding_r))
     require_dims("diff_dst", dy, shape.dst)
     gradient = shape.split(dy.astype(np.float64))
     transposed = w.astype(np.float64).reshape(shape.weights).swapaxes(1, 2)
     total = empty_sums(diff_src.dims, in_float64)
-    for tap, outputs, inputs in taps(shape.axes):
-        _add_tap(shape.split(total)[inputs], transposed[tap], gradient[outputs])
+    for tap, written, read in shape.sweep(transposed=True):
+        _add_tap(shape.split(total)[written], transposed[tap], gradient[read])
     return store(accumulator(total, integer=False), diff_src.dtype)
 
 
@@ -164,7 +203,7 @@ def convolution_backward_weights(
     """(diff_weights, diff_bias): each summed in float64, rounded to f32, then stored."""
     x, dy = logical(src, "src"), logical(diff_dst, "diff_dst")
     diff_weights = MemoryDesc(weights_dims, dtype)
-    shape = _Shape(x.shape, diff_weights.dims, strides, dilates, padding_l, padding_r)
+    shape = _Shape(x.shape, diff_weights.dims, (strides, dilates, padding_l, padding_r))
     require_dims("diff_dst", dy, shape.dst)
     image, gradient = shape.split(x.astype(np.float64)), shape.split(dy.astype(np.float64))
     total = np.zeros(shape.weights)

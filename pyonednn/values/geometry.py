@@ -1,6 +1,6 @@
 """How a window slides over the spatial axes, for convolution and pooling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,23 @@ def per_axis(name: str, value: Any, count: int, low: int) -> tuple[Size, ...]:
     return parse_sizes(name, value, low, MAX_DIM)
 
 
+def _checked(
+    input_dims: Sequence[Size], kernel: PerAxis, geometry: Geometry
+) -> Iterator[tuple[Size, ...]]:
+    """For each axis: its input, taps, stride and gaps, and both paddings."""
+    count, (strides, dilates, padding_l, padding_r) = len(input_dims), geometry
+    lefts = per_axis("padding_l", padding_l, count, 0)
+    return zip(
+        input_dims,
+        per_axis("kernel", kernel, count, 1),
+        per_axis("strides", strides, count, 1),
+        per_axis("dilates", dilates, count, 0),
+        lefts,
+        lefts if padding_r is None else per_axis("padding_r", padding_r, count, -MAX_DIM),
+        strict=True,
+    )
+
+
 def resolve_axes(
     input_dims: Sequence[Size],
     kernel: PerAxis,
@@ -74,17 +91,9 @@ def resolve_axes(
 
     Negative right padding drops input: less than a stride of it, or a whole one in `pooling`.
     """
-    count = len(input_dims)
-    lefts = per_axis("padding_l", padding_l, count, 0)
     axes: list[Axis] = []
-    for size, taps, stride, gap, left, right in zip(
-        input_dims,
-        per_axis("kernel", kernel, count, 1),
-        per_axis("strides", strides, count, 1),
-        per_axis("dilates", dilates, count, 0),
-        lefts,
-        lefts if padding_r is None else per_axis("padding_r", padding_r, count, -MAX_DIM),
-        strict=True,
+    for size, taps, stride, gap, left, right in _checked(
+        input_dims, kernel, (strides, dilates, padding_l, padding_r)
     ):
         least = -stride if pooling else 1 - stride
         if right < least:
@@ -108,6 +117,47 @@ def resolve_axes(
             )
         axes.append(Axis(size, output, taps, stride, gap + 1, left))
     return tuple(axes)
+
+
+def resolve_transposed_axes(
+    input_dims: Sequence[Size],
+    kernel: PerAxis,
+    strides: PerAxis = 1,
+    dilates: PerAxis = 0,
+    padding_l: PerAxis = 0,
+    padding_r: PerAxis | None = None,
+) -> tuple[Axis, ...]:
+    """For a deconvolution: the axes of the convolution that it transposes.
+
+    Their outputs are `input_dims`, and their inputs are the deconvolution's result.
+    """
+    axes: list[Axis] = []
+    for size, taps, stride, gap, left, right in _checked(
+        input_dims, kernel, (strides, dilates, padding_l, padding_r)
+    ):
+        extent = (taps - 1) * (gap + 1) + 1
+        reach = (size - 1) * stride + extent
+        output = reach - left - right
+        problem = None
+        if maximum(maximum(reach, extent), left + output) > MAX_DIM:
+            problem = "is past the limit: with its padding, the output must stay below 2**31"
+        elif size == 0 and output != 0:
+            problem = f"gives {output} outputs from an empty input, expected 0"
+        elif size > 0 and output < 1:
+            problem = "leaves no output"
+        if problem:
+            raise InvalidArguments(
+                f"spatial axis {len(axes)}: a window of {extent} (kernel {taps}, dilates {gap}) "
+                f"for each of {size} inputs, at a stride of {stride} and less padding_l {left} "
+                f"and padding_r {right}, {problem}"
+            )
+        axes.append(Axis(output, size, taps, stride, gap + 1, left))
+    return tuple(axes)
+
+
+def transposed_geometry_keywords(axes: Sequence[Axis]) -> dict[str, Any]:
+    """The keywords from which `resolve_transposed_axes` finds these axes again."""
+    return geometry_keywords(axes) | {"padding_r": tuple(axis.pad_right for axis in axes)}
 
 
 def geometry_keywords(axes: Sequence[Axis]) -> dict[str, Any]:

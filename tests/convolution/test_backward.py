@@ -1,4 +1,4 @@
-"""The gradients of 1x1 convolutions, against the reference and against finite differences."""
+"""The gradients of convolutions, against the reference and against finite differences."""
 
 import functools
 import math
@@ -9,39 +9,31 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
-from support import strategies
+from support import convolutions, strategies
 from support.engines import NATIVE_ISAS, engine_for, vector_isa
 from support.sums import assert_close_sum
 from support.tensors import assert_gaps_untouched, assert_same_bits, place, random_values
 
 EXAMPLES = settings().max_examples
 FLOATS = st.sampled_from(("f32", "f32", "f32", "bf16", "f16"))
-
-
-@st.composite
-def axes(draw, longest):
-    """(input, output, stride, padding_l, padding_r)"""
-    size, stride = draw(st.integers(1, longest)), draw(st.sampled_from((1, 1, 2, 3)))
-    left = draw(st.sampled_from((0, 0, 0, 1, 4)))
-    right = max(draw(st.sampled_from((left, 0, 1 - stride))), 1 - size - left)
-    return size, (size + left + right - 1) // stride + 1, stride, left, right
+KERNELS = st.sampled_from(((1,), (3, 1, 2, 5), (3, 1, 2, 5)))
 
 
 @st.composite
 def layers(draw, channels, image):
     """The dims of src, the weights and dst, and the geometry."""
     groups = draw(st.sampled_from((1, 1, 2, 3)))
-    counts = st.integers(1, channels // groups) | st.sampled_from((8, 16))
+    counts = st.integers(1, channels // groups) | st.sampled_from((8, 16, 1))
     inputs, outputs, rank = draw(counts), draw(counts), draw(st.sampled_from((2, 2, 1, 3)))
-    axis = axes({1: image * image, 2: image, 3: 3}[rank])
+    axis = convolutions.axes({1: image * image, 2: image, 3: 3}[rank], draw(KERNELS))
     spatial = draw(st.lists(axis, min_size=rank, max_size=rank))
-    sizes, results, strides, left, right = zip(*spatial, strict=True)
+    sizes, results, kernel, strides, dilates, left, right = zip(*spatial, strict=True)
     batch = draw(st.sampled_from((1, 2, 1, 3, 1, 2, 1, 0)))
     return (
         (batch, groups * inputs, *sizes),
-        (groups, outputs, inputs, *[1] * rank)[groups == 1 and draw(st.booleans()) :],
+        (groups, outputs, inputs, *kernel)[groups == 1 and draw(st.booleans()) :],
         (batch, groups * outputs, *results),
-        {"strides": strides, "padding_l": left, "padding_r": right},
+        {"strides": strides, "dilates": dilates, "padding_l": left, "padding_r": right},
     )
 
 
@@ -67,6 +59,11 @@ def random_inputs(seed, descs, *names):
     return {name: random_values(rng, descs[name].dims, descs[name].dtype) for name in names}
 
 
+def named(gradient, layer):
+    src, weights, *_ = layer
+    return f"{gradient}_1x1" if set(weights[2 - len(src) :]) == {1} else gradient
+
+
 def check_data(draw, layer, engine):
     src, weights, dst, geometry = layer
     dtype = draw(FLOATS)
@@ -77,14 +74,17 @@ def check_data(draw, layer, engine):
         "diff_src": draw(strategies.descs(src, draw(FLOATS))),
     }
     arrays = random_inputs(draw(strategies.seeds), descs, "diff_dst", "weights")
-    got = execute(dnn.ConvolutionBackwardData, "backward_data_1x1", descs, geometry, engine, arrays)
+    name = named("backward_data", layer)
+    if name == "backward_data" and dst[1] > 1 and weights[-len(src)] == 1 and weights[0] == dst[1]:
+        name += "_depthwise"
+    got = execute(dnn.ConvolutionBackwardData, name, descs, geometry, engine, arrays)
     reference = functools.partial(dnn.reference.convolution_backward_data, src_dims=src, **geometry)
     if dtype != "bf16":
         assert_same_bits(got, reference(*arrays.values(), dtype=got.desc.dtype))
     expected, magnitude = (
         reference(*map(change, arrays.values()), in_float64=True) for change in (np.asarray, abs)
     )
-    assert_close_sum(got, expected, magnitude, terms=weights[-len(src)])
+    assert_close_sum(got, expected, magnitude, terms=math.prod(weights) // src[1])
     assert_gaps_untouched(got)
 
 
@@ -100,7 +100,12 @@ def check_weights(draw, layer, engine):
         descs["diff_bias"] = draw(strategies.descs(dst[1:2], draw(FLOATS)))
     arrays = random_inputs(draw(strategies.seeds), descs, "src", "diff_dst")
     results = execute(
-        dnn.ConvolutionBackwardWeights, "backward_weights_1x1", descs, geometry, engine, arrays
+        dnn.ConvolutionBackwardWeights,
+        named("backward_weights", layer),
+        descs,
+        geometry,
+        engine,
+        arrays,
     )
     sums = (
         dnn.reference.convolution_backward_weights(
@@ -152,10 +157,16 @@ def test_the_bias_gradient_of_a_slice_of_channels(isa):
 
 
 @pytest.mark.parametrize("isa", dnn.Isa)
-def test_gradients_match_finite_differences(isa):
+@pytest.mark.parametrize(("kernel", "outputs"), [((1, 1), (3, 2)), ((3, 2), (2, 1))])
+def test_gradients_match_finite_differences(isa, kernel, outputs):
     """The loss is linear in each input, and small whole numbers make its differences exact."""
     rng = np.random.default_rng(0)
-    dims = {"src": (2, 4, 4, 3), "weights": (2, 3, 2, 1, 1), "bias": (6,), "dst": (2, 6, 3, 2)}
+    dims = {
+        "src": (2, 4, 4, 3),
+        "weights": (2, 3, 2, *kernel),
+        "bias": (6,),
+        "dst": (2, 6, *outputs),
+    }
     inputs = {name: rng.integers(-9, 10, d).astype(np.float32) for name, d in dims.items()}
     diff_dst = inputs.pop("dst")
     src, weights, bias, dst = (dnn.MemoryDesc(d, "f32") for d in dims.values())
@@ -218,6 +229,25 @@ def test_a_sum_that_threads_share_is_the_same_at_every_run(threads):
             assert_same_bits(again, once)
 
 
+@pytest.mark.parametrize(("kernel", "threads"), [(1, 1), (3, 1), (3, 2)])
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_a_long_sum_keeps_its_digits(kernel, threads, dtype):
+    """One chain of all the chunks would be off by 1e-4."""
+    pixels, tenth = 25_000_000, np.float32(0.1)
+    src = np.broadcast_to(np.float32(1), (1, 1, pixels + kernel - 1))
+    diff_dst = np.broadcast_to(tenth, (1, 1, pixels))
+    pd = dnn.ConvolutionBackwardWeights.PrimitiveDesc(
+        src=dnn.MemoryDesc.of(src),
+        diff_dst=dnn.MemoryDesc.of(diff_dst),
+        diff_weights=dnn.MemoryDesc((1, 1, kernel), dtype),
+        diff_bias="f32",
+        engine=engine_for(NATIVE_ISAS[-1], threads),
+    )
+    weights, bias = dnn.ConvolutionBackwardWeights(pd).execute(src=src, diff_dst=diff_dst)
+    np.testing.assert_allclose(bias, pixels * float(tenth), rtol=1e-5)
+    assert_same_bits(weights, np.broadcast_to(bias, weights.shape).astype(weights.dtype))
+
+
 def test_scratch_does_not_grow_with_the_batch_or_the_image():
     def scratch(dims):
         return weights_descriptor(dims, threads=2)._selection.plan.schedule.scratchpad.size
@@ -243,10 +273,6 @@ def describe(primitive, src=None, weights=None, **others):
 
 @pytest.mark.parametrize("primitive", REQUESTS)
 class TestRefusals:
-    def test_other_kernels_are_unimplemented(self, primitive):
-        with pytest.raises(dnn.Unimplemented, match="1x1 kernels only, and this one is 3x3"):
-            describe(primitive, weights=f32(6, 4, 3, 3), padding_l=1)
-
     @pytest.mark.parametrize(
         ("change", "message"),
         [

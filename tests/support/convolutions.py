@@ -23,9 +23,9 @@ def depthwise(most):
 
 
 @st.composite
-def axes(draw, longest):
+def axes(draw, longest, kernels=(1, 3, 1, 3, 2, 5)):
     """(input, output, kernel, stride, dilates, padding_l, padding_r) of one axis."""
-    kernel = draw(st.sampled_from((1, 3, 1, 3, 2, 5)))
+    kernel = draw(st.sampled_from(kernels))
     stride = draw(st.sampled_from((1, 1, 2, 3)))
     dilates = draw(st.sampled_from((0, 0, 1, 4)))
     extent = (kernel - 1) * (dilates + 1) + 1
@@ -36,8 +36,29 @@ def axes(draw, longest):
 
 
 @st.composite
+def transposed_axes(draw, longest):
+    """Likewise for a deconvolution. Some outputs get no tap, and some inputs reach no output."""
+    kernel = draw(st.sampled_from((2, 3, 4, 1, 5)))
+    stride = draw(st.sampled_from((2, 1, 2, 3, 4, 6)))
+    dilates = draw(st.sampled_from((0, 0, 0, 1, 2, 3)))
+    size = draw(st.integers(1, longest))
+    reach = (size - 1) * stride + (kernel - 1) * (dilates + 1) + 1
+    left = draw(st.sampled_from((0, 1, kernel // 2, 7)))
+    right = min(draw(st.sampled_from((left, 0, -1, -stride - 2, 5))), reach - left - 1)
+    return size, reach - left - right, kernel, stride, dilates, left, right
+
+
+@st.composite
 def requests(
-    draw, channels, *, image=9, chain=3, types=None, spatial=None, weights_zero_points=True
+    draw,
+    channels,
+    *,
+    image=9,
+    chain=3,
+    types=None,
+    spatial=None,
+    weights_zero_points=True,
+    axes=axes,
 ):
     """A descriptor's keywords. `channels` draws the groups, and each one's inputs and outputs."""
     groups, inputs, outputs = draw(channels)
@@ -81,10 +102,18 @@ def requests(
     }
 
 
-def run(request, engine, seed=0, values=random_values, in_float64=False, **given):
+def run(
+    request,
+    engine,
+    seed=0,
+    values=random_values,
+    in_float64=False,
+    kind=dnn.ConvolutionForward,
+    **given,
+):
     """Returns the descriptor, its result and the reference's. `given` fixes some tensors."""
     rng = np.random.default_rng(seed)
-    pd = dnn.ConvolutionForward.PrimitiveDesc(**request, engine=engine)
+    pd = kind.PrimitiveDesc(**request, engine=engine)
     descs = {"src": pd.src_desc, "weights": pd.weights_desc, "dst": pd.dst_desc}
     if pd.bias_desc is not None:
         descs["bias"] = pd.bias_desc
@@ -100,11 +129,12 @@ def run(request, engine, seed=0, values=random_values, in_float64=False, **given
     }
     if pd.attr.scratchpad_mode == "user":
         tensors["scratchpad"] = anywhere(np.full(pd.scratchpad_desc.size, 0xFF, np.uint8))
-    got = dnn.ConvolutionForward(pd).execute(**tensors, **attributes)
+    got = kind(pd).execute(**tensors, **attributes)
     geometry = {
         k: request[k] for k in ("strides", "dilates", "padding_l", "padding_r") if k in request
     }
-    expected = dnn.reference.convolution(
+    is_forward = kind is dnn.ConvolutionForward
+    expected = (dnn.reference.convolution if is_forward else dnn.reference.deconvolution)(
         **arrays,
         **geometry,
         **attributes,

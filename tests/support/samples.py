@@ -91,6 +91,7 @@ def _plain(implementation, kind, inputs, expected, **request):
 _x, _dx, _dy = _floats(2, 5, 6, 7), _floats(2, 5, 6, 7), _floats(2, 3, 3, 4)
 _w, _slopes = _floats(3, 5, 1, 1), _floats(1, 5, 1, 1)
 _a, _b = _bytes(np.uint8, 5, 19), _bytes(np.int8, 19, 9)
+_taps = np.arange(90, dtype=np.float32).reshape(3, 5, 3, 2) % 7 - 3
 
 SAMPLES = {
     "direct": _int8_convolution("direct", "direct", 18, 18),
@@ -103,6 +104,34 @@ SAMPLES = {
         reference.convolution(_x, _w, strides=2, dtype="f32"),
         dst=np.float32,
         strides=2,
+    ),
+    "deconvolution": _plain(
+        "direct",
+        dnn.DeconvolutionForward,
+        {"src": _x, "weights": _taps},
+        reference.deconvolution(_x, _taps, strides=(2, 3), padding_r=-1, dtype="f32"),
+        dst="f32",
+        strides=(2, 3),
+        padding_r=-1,
+    ),
+    "3x2 backward data": _plain(
+        "backward_data",
+        dnn.ConvolutionBackwardData,
+        {"diff_dst": _dy, "weights": _taps},
+        reference.convolution_backward_data(_dy, _taps, _x.shape, strides=2, padding_r=1),
+        diff_src=_of(_x),
+        strides=2,
+        padding_r=1,
+    ),
+    "3x2 backward weights": _plain(
+        "backward_weights",
+        dnn.ConvolutionBackwardWeights,
+        {"src": _x, "diff_dst": _dy},
+        reference.convolution_backward_weights(_x, _dy, _taps.shape, strides=2, padding_r=1),
+        diff_weights=_of(_taps),
+        diff_bias="f32",
+        strides=2,
+        padding_r=1,
     ),
     "backward data": _plain(
         "backward_data_1x1",

@@ -71,8 +71,8 @@ class StaggeredPanels(_RoomyPanels):
         """With so many terms added in all, s16 is as fast."""
         return min(int(self.all_segments * self.terms * _BREAK_EVEN) + 1, S32_MAX)
 
-    def pays(self, memory: Memory) -> bool:
-        offset, stride = self._segment.added_offset, self.segment_bytes
+    def pays(self, memory: Memory, start: int = 0) -> bool:
+        offset, stride = start + self._segment.added_offset, self.segment_bytes
         added = np.ndarray(self.all_segments, np.int32, memory._buffer, offset, (stride,))
         return int(added.sum()) < self.break_even
 

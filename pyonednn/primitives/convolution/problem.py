@@ -1,9 +1,9 @@
 """A checked forward convolution."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from pyonednn import reference
 from pyonednn.base.errors import invalid
@@ -49,9 +49,11 @@ class ConvolutionProblem:
     dst: MemoryDesc
     axes: tuple[Axis, ...]
     algorithm: ConvolutionAlgorithm
+    _noun: ClassVar[str] = "a convolution"
 
-    @staticmethod
+    @classmethod
     def of(
+        cls,
         src: MemoryDesc,
         weights: MemoryDesc,
         bias: MemoryDesc | None,
@@ -59,20 +61,20 @@ class ConvolutionProblem:
         geometry: Geometry,
         algorithm: str,
         attr: PrimitiveAttr,
-    ) -> "ConvolutionProblem":
+    ) -> Self:
         src = check_desc("src", src, any_is="axb")
         weights = check_desc("weights", weights, packed=True)
         outputs = check_weights_shape(src.dims, weights.dims)
         check_factor_types(src.dtype, weights.dtype)
-        axes = resolve_axes(src.dims[2:], weights.dims[2 - src.ndim :], *geometry)
+        axes, sizes = cls._resolve(src.dims[2:], weights.dims[2 - src.ndim :], geometry)
         if bias is not None:
             bias = check_desc("bias", bias, any_is="a")
             if bias.dims != (outputs,):
                 raise invalid(
                     "bias's dims", bias.dims, f"({outputs},), one for each output channel"
                 )
-        dims = (src.dims[0], outputs, *(axis.output for axis in axes))
-        problem = ConvolutionProblem(
+        dims = (src.dims[0], outputs, *sizes)
+        problem = cls(
             src,
             weights,
             bias,
@@ -82,6 +84,14 @@ class ConvolutionProblem:
         )
         problem._check_attr(attr)
         return problem
+
+    @staticmethod
+    def _resolve(
+        sizes: Sequence[Size], kernel: Sequence[Size], geometry: Geometry
+    ) -> tuple[tuple[Axis, ...], list[Size]]:
+        """The axes, and dst's spatial dims."""
+        axes = resolve_axes(sizes, kernel, *geometry)
+        return axes, [axis.output for axis in axes]
 
     @property
     def is_grouped(self) -> bool:
@@ -114,7 +124,7 @@ class ConvolutionProblem:
         per_output = 0b11 if self.is_grouped else 0b1
         hint = f"one value for each output channel is mask {per_output} here"
         attr.check_masks(
-            "a convolution",
+            self._noun,
             scales={"src": (0,), "weights": (0, per_output), "dst": (0,)},
             zero_points={"src": (0, 2), "weights": (0, per_output), "dst": (0, 2)},
             hints={"weights": f"{_GROUPED}, so {hint}" if self.is_grouped else hint},

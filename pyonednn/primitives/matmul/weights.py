@@ -45,9 +45,9 @@ class Matrices(Packing):
     def forms(self) -> tuple[Self, ...]:
         return tuple(type(self)(self.batch, form) for form in self.panels.forms)
 
-    def pays(self, memory: Memory) -> bool:
+    def pays(self, memory: Memory, start: int = 0) -> bool:
         """Only a single matrix has several forms."""
-        return self.panels.pays(memory)
+        return self.panels.pays(memory, start)
 
     def starts(self, packed: Word) -> View:
         """Of each matrix's panels, on the axes of the batch."""

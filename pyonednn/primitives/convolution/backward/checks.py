@@ -1,7 +1,6 @@
 """The checks that both gradients of a convolution share."""
 
 from pyonednn.base.errors import InvalidArguments, invalid
-from pyonednn.execution.dispatch import Refusal
 from pyonednn.primitives.convolution.problem import check_weights_shape
 from pyonednn.values.geometry import Axis, Geometry, resolve_axes
 from pyonednn.values.memory import MemoryDesc
@@ -29,7 +28,6 @@ def check_types(factors: dict[str, MemoryDesc], results: dict[str, MemoryDesc]) 
         raise InvalidArguments(f"{names}: got {first} and {second}, expected the same type")
 
 
-def require_pointwise(axes: tuple[Axis, ...]) -> None:
-    if any(axis.kernel > 1 for axis in axes):
-        kernel = "x".join(str(axis.kernel) for axis in axes)
-        raise Refusal(f"gradients are implemented for 1x1 kernels only, and this one is {kernel}")
+def is_1x1(axes: tuple[Axis, ...]) -> bool:
+    """Implementations have a name of their own for such kernels, which programs may rely on."""
+    return all(axis.kernel == 1 for axis in axes)

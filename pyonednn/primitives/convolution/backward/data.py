@@ -1,17 +1,14 @@
-"""The gradient of a 1x1 convolution's source: the GEMM, with the weights transposed.
+"""The gradient of a convolution's source: its transpose, with the weights' channels swapped."""
 
-Its results go to the pixels of diff_src that the forward pass read, and the others are zeroed.
-"""
-
+import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyonednn import reference
 from pyonednn.base.errors import invalid
 from pyonednn.base.exporting import public
-from pyonednn.base.integers import ceil_div
 from pyonednn.base.sizes import Size
 from pyonednn.execution import primitive
 from pyonednn.execution.arguments import Argument, Tensor
@@ -23,19 +20,17 @@ from pyonednn.execution.tensor_checks import (
     check_no_arithmetic,
     output_desc,
 )
-from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.gemm.arithmetic import Product, choose_panels
-from pyonednn.planning.gemm.panels import Panels
-from pyonednn.planning.gemm.stage import multiply
-from pyonednn.planning.layer import Layer, flattened
+from pyonednn.planning.layer import open_layer
 from pyonednn.planning.packing import Packing
-from pyonednn.planning.stand_ins import with_stand_ins
 from pyonednn.planning.view import View
 from pyonednn.primitives.convolution.backward import checks
 from pyonednn.primitives.convolution.problem import (
     ConvolutionAlgorithm,
 )
+from pyonednn.primitives.convolution.transposed import planner
+from pyonednn.primitives.convolution.transposed.weights import PhasedWeights
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
 from pyonednn.values.geometry import Axis, Geometry, PerAxis, geometry_keywords
@@ -62,8 +57,9 @@ class BackwardDataProblem:
         weights = check_desc("weights", weights, packed=True)
         diff_src = check_desc("diff_src", diff_src, packed=True)
         axes = checks.forward_axes(diff_src, weights, diff_dst, geometry)
-        if weights.dims[-diff_dst.ndim] > MAX_REDUCTION:
-            raise invalid("weights' dims", weights.dims, "at most 2**21 outputs in each group")
+        if weights.dims[-diff_dst.ndim] * math.prod(axis.kernel for axis in axes) > MAX_REDUCTION:
+            expected = "at most 2**21 weights for each input channel"
+            raise invalid("weights' dims", weights.dims, expected)
         checks.check_types({"diff_dst": diff_dst, "weights": weights}, {"diff_src": diff_src})
         diff_src = output_desc("diff_src", diff_src, diff_src.dims, like=diff_dst)
         return BackwardDataProblem(diff_dst, weights, diff_src, axes)
@@ -89,85 +85,36 @@ class BackwardDataProblem:
 
 
 @dataclass(frozen=True)
-class TransposedPanels(Packing):
-    """Panels whose lanes are the weights' input channels."""
+class SwappedChannels(Packing):
+    """A layout whose output channels are the weights' input channels."""
 
-    panels: Panels
+    layout: PhasedWeights
 
     @property
     def size(self) -> Size:
-        return self.panels.size
+        return self.layout.size
 
     @property
     def plain_types(self) -> tuple[str, ...]:
-        return self.panels.plain_types
+        return self.layout.plain_types
 
     @property
     def plain_dims(self) -> tuple[Size, ...]:
-        groups, outputs, inputs, *kernel = self.panels.plain_dims
+        groups, outputs, inputs, *kernel = self.layout.plain_dims
         return (groups, inputs, outputs, *kernel)
 
     def __str__(self) -> str:
-        return f"transposed {self.panels}"
+        return f"transposed {self.layout}"
 
     def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
-        self.panels.pack(s, self._transposed(plain), packed)
+        self.layout.pack(s, self._transposed(plain), packed)
 
     def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
-        self.panels.unpack(s, packed, self._transposed(plain))
+        self.layout.unpack(s, packed, self._transposed(plain))
 
     def _transposed(self, plain: View) -> View:
-        *groups, outputs, inputs = range(len(plain.strides) - len(self.panels.kernel))
+        *groups, outputs, inputs = range(len(plain.strides) - len(self.layout.kernel))
         return plain.with_axes((*groups, inputs, outputs, *range(inputs + 1, len(plain.strides))))
-
-
-class _Reads(NamedTuple):
-    """The outputs of one axis that are not in the padding, and the inputs that they read."""
-
-    first_output: int
-    first_input: int
-    outputs: int
-    stride: int
-
-    @staticmethod
-    def of(axis: Axis) -> "_Reads":
-        pad_left = axis.pad_left
-        first = ceil_div(pad_left, axis.stride)
-        end = min(ceil_div(axis.input + pad_left, axis.stride), axis.output)
-        if end <= first:
-            return _Reads(0, 0, 0, 1)
-        return _Reads(first, first * axis.stride - pad_left, end - first, axis.stride)
-
-    def gaps(self, inputs: int) -> Iterator[tuple[int, int, int]]:
-        """The inputs left unread, as (first, count, length), with the gaps a stride apart."""
-        whole_strides = min(self.outputs, (inputs - self.first_input) // self.stride)
-        rest = self.first_input + whole_strides * self.stride + (whole_strides < self.outputs)
-        yield 0, 1, self.first_input
-        yield self.first_input + 1, whole_strides, self.stride - 1
-        yield rest, 1, inputs - rest
-
-
-def _zero_unread(
-    s: ScheduleBuilder, view: View, dims: Sequence[Size], reads: Sequence[_Reads]
-) -> View:
-    """Returns the view of the pixels that remain."""
-    zero = View.constant(s, "s32", 0, len(dims) + 1)
-    extents = list(dims)
-    for axis, read in enumerate(reads, start=2):
-        step = view.strides[axis]
-        strided = view._replace(
-            strides=(*view.strides[:axis], step * read.stride, *view.strides[axis + 1 :])
-        )
-        in_gaps = strided.with_axes((*range(len(dims)), None))
-        for first, count, length in read.gaps(dims[axis]):
-            extents[axis] = count
-            gaps = in_gaps._replace(
-                address=view.address + first * step, strides=(*strided.strides, step)
-            )
-            elementwise.copy(s, (*extents, length), zero, gaps)
-        extents[axis] = read.outputs
-        view = strided._replace(address=view.address + read.first_input * step)
-    return view
 
 
 def _product(problem: BackwardDataProblem, attr: PrimitiveAttr) -> Product:
@@ -175,42 +122,36 @@ def _product(problem: BackwardDataProblem, attr: PrimitiveAttr) -> Product:
     weights, spatial = problem.weights, len(problem.axes)
     *groups, outputs, inputs = weights.dims[:-spatial]
     channels = (math.prod(groups), inputs, outputs)
-    return Product(problem.diff_dst.dtype, weights.dtype, attr, *channels, (1,) * spatial)
+    return Product(problem.diff_dst.dtype, weights.dtype, attr, *channels, weights.dims[-spatial:])
 
 
-def init_conf(problem: BackwardDataProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    checks.require_pointwise(problem.axes)
-    s = ScheduleBuilder(engine)
-    reads = [_Reads.of(axis) for axis in problem.axes]
-    product = _product(problem, attr)
-    panels = choose_panels(s.isa, product)
-    weights_desc, weights = TransposedPanels(panels).provide(s, problem.weights)
-
-    dims = problem.diff_src.dims
-    with with_stand_ins(
-        s,
-        View.of(s.buffer("diff_dst"), problem.diff_dst),
-        problem.diff_dst.dims,
-        Epilogue(View.of(s.buffer("diff_src"), problem.diff_src)),
-        dims,
-        lambda view: view.is_walkable(channel=1),
-    ) as (diff_dst, output):
-        src = diff_dst.at((0, 0, *(read.first_output for read in reads)))
-        dst = _zero_unread(s, output.dst, dims, reads)
-        order = (0, *range(2, len(dims)), 1)
-        axes = tuple(map(Axis.pointwise, (dims[0], *(read.outputs for read in reads))))
-        layer = Layer(axes, src.with_axes(order), Epilogue(dst.with_axes(order)))
-        if all(axis.output for axis in axes):
-            multiply(s, flattened(layer), product, panels, weights)
+def _init_conf(
+    choose: planner.ChooseLayout, problem: BackwardDataProblem, attr: PrimitiveAttr, engine: Engine
+) -> Plan:
+    s, product = ScheduleBuilder(engine), _product(problem, attr)
+    layout = planner.phased_weights(choose, s.isa, product, problem.axes)
+    weights_desc, weights = SwappedChannels(layout).provide(s, problem.weights)
+    diff_dst, diff_src = problem.diff_dst, problem.diff_src
+    store = Epilogue(View.of(s.buffer("diff_src"), diff_src))
+    with open_layer(s, diff_dst, diff_src, problem.axes, store, ("diff_dst", "diff_src")) as layer:
+        if 0 not in diff_src.dims:
+            planner.multiply_transposed(s, layer, product, layout, weights)
     return Plan(problem.descs(weights_desc), s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("backward_data_1x1", init_conf),)
+_ON_THE_GEMM = functools.partial(_init_conf, choose_panels)
+IMPLEMENTATIONS_1X1 = (Implementation("backward_data_1x1", _ON_THE_GEMM),)
+IMPLEMENTATIONS = (
+    Implementation(
+        "backward_data_depthwise", functools.partial(_init_conf, planner.depthwise_layout)
+    ),
+    Implementation("backward_data", _ON_THE_GEMM),
+)
 
 
 @public
 class ConvolutionBackwardData(primitive.Primitive):
-    """`diff_src` from `diff_dst` and the weights. Kernels other than 1x1 raise `Unimplemented`."""
+    """`diff_src` from `diff_dst` and the weights."""
 
     class PrimitiveDesc(primitive.PrimitiveDesc):
         """Dims and geometry are the forward convolution's, and the types are floats.
@@ -239,4 +180,5 @@ class ConvolutionBackwardData(primitive.Primitive):
             check_no_arithmetic(primitive.checked_attr(attr), "a gradient")
             geometry = (strides, dilates, padding_l, padding_r)
             problem = BackwardDataProblem.of(diff_dst, weights, diff_src, geometry)
-            super().__init__(problem, IMPLEMENTATIONS, attr, engine, ConvolutionAlgorithm.direct)
+            choices = IMPLEMENTATIONS_1X1 if checks.is_1x1(problem.axes) else IMPLEMENTATIONS
+            super().__init__(problem, choices, attr, engine, ConvolutionAlgorithm.direct)

@@ -1,4 +1,4 @@
-"""The gradient of a 1x1 convolution's weights and bias: the primitive and its checks."""
+"""The gradient of a convolution's weights and bias: the primitive and its checks."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -46,8 +46,11 @@ class BackwardWeightsProblem:
     ) -> "BackwardWeightsProblem":
         src = check_desc("src", src, any_is="axb")
         diff_dst = check_desc("diff_dst", diff_dst, any_is="axb")
-        diff_weights = check_desc("diff_weights", diff_weights, any_is="abx")
-        axes = checks.forward_axes(src, diff_weights, diff_dst, geometry)
+        plain = check_desc("diff_weights", diff_weights, any_is="abx")
+        axes = checks.forward_axes(src, plain, diff_dst, geometry)
+        if diff_weights.is_any and not checks.is_1x1(axes):
+            plain = MemoryDesc(plain.dims, plain.dtype, "abxc" if plain.ndim > src.ndim else "axb")
+        diff_weights = plain
         if diff_bias is not None:
             row = MemoryDesc(diff_dst.dims[1:2], "f32")
             diff_bias = output_desc("diff_bias", diff_bias, row.dims, like=row)
@@ -79,14 +82,15 @@ class BackwardWeightsProblem:
 
 
 def init_conf(problem: BackwardWeightsProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
-    checks.require_pointwise(problem.axes)
     s, rank = ScheduleBuilder(engine), problem.diff_dst.ndim
     weights = problem.diff_weights
-    grouped = (0, 1, 2) if weights.ndim > rank else (None, 0, 1)
+    outputs = weights.ndim - rank
+    taps = [axis for axis in range(outputs + 2, weights.ndim) if weights.dims[axis] > 1]
+    order = (0 if outputs else None, *taps, outputs, outputs + 1)
     results = [
         Result(
-            View.of(s.buffer("diff_weights"), weights).with_axes(grouped),
-            tuple([1 if axis is None else weights.dims[axis] for axis in grouped]),
+            View.of(s.buffer("diff_weights"), weights).with_axes(order),
+            tuple([1 if axis is None else weights.dims[axis] for axis in order]),
         )
     ]
     if problem.diff_bias is not None:
@@ -107,12 +111,13 @@ def init_conf(problem: BackwardWeightsProblem, attr: PrimitiveAttr, engine: Engi
     return Plan(problem.reference_descs(), s.finish())
 
 
-IMPLEMENTATIONS = (Implementation("backward_weights_1x1", init_conf),)
+IMPLEMENTATIONS_1X1 = (Implementation("backward_weights_1x1", init_conf),)
+IMPLEMENTATIONS = (Implementation("backward_weights", init_conf),)
 
 
 @public
 class ConvolutionBackwardWeights(primitive.Primitive):
-    """`diff_weights`, or `(diff_weights, diff_bias)`. Kernels other than 1x1 raise `Unimplemented`.
+    """`diff_weights`, or `(diff_weights, diff_bias)`.
 
     Sums are taken in f32, in an order that is the same at every run on one engine. Scratch grows
     with the weights and the threads, but not with the batch or the image.
@@ -121,8 +126,9 @@ class ConvolutionBackwardWeights(primitive.Primitive):
     class PrimitiveDesc(primitive.PrimitiveDesc):
         """Dims and geometry are the forward convolution's, and the types are floats.
 
-        `diff_weights` is never packed: in layout "any" it is row-major, which is the fastest.
-        `diff_bias` may be just a data type. Of the attributes, only the scratchpad mode applies.
+        `diff_weights` is never packed: layout "any" puts its input channels last, which is the
+        fastest. `diff_bias` may be just a data type. Of the attributes, only the scratchpad mode
+        applies.
         """
 
         src_desc = primitive.TensorDesc()
@@ -147,4 +153,5 @@ class ConvolutionBackwardWeights(primitive.Primitive):
             check_no_arithmetic(primitive.checked_attr(attr), "a gradient")
             geometry = (strides, dilates, padding_l, padding_r)
             problem = BackwardWeightsProblem.of(src, diff_dst, diff_weights, diff_bias, geometry)
-            super().__init__(problem, IMPLEMENTATIONS, attr, engine, ConvolutionAlgorithm.direct)
+            choices = IMPLEMENTATIONS_1X1 if checks.is_1x1(problem.axes) else IMPLEMENTATIONS
+            super().__init__(problem, choices, attr, engine, ConvolutionAlgorithm.direct)
