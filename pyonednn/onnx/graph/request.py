@@ -20,6 +20,8 @@ class Role(NamedTuple):
     """The dims along which its scales differ, where that is not its quantization's axis."""
     zero_points: tuple[ValueId, int] | None = None
     """In place of its quantization's: a list of s32, which a run may compute, and its mask."""
+    order: tuple[int, ...] = ()
+    """Where it is given, the primitive gets `dims` in this order."""
 
 
 class PrimitiveRequest(NamedTuple):

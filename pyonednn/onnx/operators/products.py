@@ -23,10 +23,11 @@ from pyonednn.onnx.operators.arithmetic import ADD, MUL
 from pyonednn.onnx.operators.pointwise import dequantized, only_f32
 from pyonednn.onnx.operators.registry import define
 from pyonednn.onnx.operators.views import RESHAPE, TRANSPOSE_MATRICES
-from pyonednn.onnx.operators.windows import Sliding
+from pyonednn.onnx.operators.windows import Sliding, Spreading
+from pyonednn.primitives.convolution.deconvolution import DeconvolutionForward
 from pyonednn.primitives.convolution.forward import ConvolutionForward
 from pyonednn.primitives.matmul import Matmul
-from pyonednn.values.geometry import geometry_keywords
+from pyonednn.values.geometry import geometry_keywords, transposed_geometry_keywords
 
 
 def _load_conv(
@@ -63,6 +64,57 @@ CONV = define(
     dtype=only_f32,
     shape=_conv_shape,
     primitive=_convolution,
+    is_product=True,
+    slides=True,
+)
+
+
+def _load_conv_transpose(
+    b: Builder, x: ValueId, w: ValueId, bias: Input = None, *, group: int = 1, **attrs: Any
+) -> ValueId:
+    return b.add(CONV_TRANSPOSE, x, w, bias, window=b.described(Spreading, **attrs), groups=group)
+
+
+def _conv_transpose_shape(
+    x: Shape, w: Shape, bias: Shape | None, *, window: Spreading, groups: int
+) -> Shape:
+    """Weights are (IC, OC/G, ...)."""
+    if len(w) != len(x) or len(x) < 3 or groups < 1 or w[0] != x[1] or w[0] % groups:
+        raise InvalidArguments(f"weights {w} in {groups} groups do not suit an input of {x}")
+    if bias not in (None, (groups * w[1],)):
+        raise invalid("the bias's shape", bias, f"{(groups * w[1],)}")
+    return (x[0], groups * w[1], *(axis.input for axis in window.over(x, w[2:])))
+
+
+def _quantize_each_group(r: Rewriter, node: Node) -> ValueId | None:
+    """The groups share the weights' axis of outputs, and with it their scales and zero points."""
+    how, groups = node.dequantize.get(1), node.attrs["groups"]
+    if how is None or how.is_per_tensor or groups == 1:
+        return None
+    scales = how.scales * (groups if len(how.scales) > 1 else 1)
+    zero_points = how.zero_points * (groups if len(how.zero_points) > 1 else 1)
+    node = node.reading(1, node.input(1), replace(how, scales=scales, zero_points=zero_points))
+    return r.append(replace(node, outputs=(ValueId(),)))
+
+
+def _deconvolution(node: Node, graph: Graph) -> PrimitiveRequest:
+    (inputs, outputs, *kernel), groups = map(int, graph.shape(node.input(1))), node.attrs["groups"]
+    axes = node.attrs["window"].over(graph.shape(node.source), tuple(kernel))
+    dims = (groups, inputs // groups, outputs, *kernel)
+    weights = Role(1, dims, scale_mask=0b11, order=(0, 2, 1, *range(3, len(dims))))
+    roles = {"src": Role(0), "weights": weights}
+    if node.inputs[2]:
+        roles["bias"] = Role(2, (groups * outputs,))
+    return PrimitiveRequest(DeconvolutionForward, node, roles, transposed_geometry_keywords(axes))
+
+
+CONV_TRANSPOSE = define(
+    "ConvTranspose",
+    load=_load_conv_transpose,
+    dtype=only_f32,
+    shape=_conv_transpose_shape,
+    lower=_quantize_each_group,
+    primitive=_deconvolution,
     is_product=True,
     slides=True,
 )

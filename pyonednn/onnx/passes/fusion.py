@@ -21,7 +21,7 @@ from pyonednn.onnx.graph import (
 )
 from pyonednn.onnx.operators.copies import PAD, pad_widths
 from pyonednn.onnx.operators.pointwise import BINARY, MAP, only_quantizes
-from pyonednn.onnx.operators.products import CONV
+from pyonednn.onnx.operators.products import CONV, CONV_TRANSPOSE
 from pyonednn.onnx.passes.epilogues import grow_epilogues
 from pyonednn.onnx.passes.quantization import per_tensor_dequantizer
 from pyonednn.onnx.passes.recognition import recognize
@@ -163,7 +163,9 @@ def _with_affine_folded(graph: Graph, node: Node) -> Node:
 
     The weights stay as they are, so this serves int8 too, and all plans can share them.
     """
-    if node.op is not CONV or not node.epilogue or not isinstance(node.epilogue[0], OperandStep):
+    if node.op not in (CONV, CONV_TRANSPOSE):
+        return node
+    if not node.epilogue or not isinstance(node.epilogue[0], OperandStep):
         return node
     if (given_bias := node.inputs[2]) and given_bias not in graph.constants:
         return node

@@ -11,7 +11,7 @@ import numpy as np
 from pyonednn.onnx.graph import BYTES, F32, S8, S32, U8, Array, Graph, Node, Quantization, ValueId
 from pyonednn.onnx.operators.copies import PAD
 from pyonednn.onnx.operators.pointwise import MAP, only_dequantizes, only_quantizes
-from pyonednn.onnx.operators.products import CONV, MATMUL
+from pyonednn.onnx.operators.products import CONV, CONV_TRANSPOSE, MATMUL
 from pyonednn.onnx.operators.quantization import DEQUANTIZE, QUANTIZE
 
 # A layer multiplies by the inverse of its output's scale, which up to here overflows.
@@ -165,6 +165,8 @@ def make_products_int8(graph: Graph) -> None:
         if not (x and w and only_dequantizes(x) and only_dequantizes(w)):
             continue
         output_axes = [0] if node.op is CONV or node.attrs.get("transposed") else [-1]
+        if node.op is CONV_TRANSPOSE:
+            output_axes = [1]
         if w.source in graph.constants:
             rank = graph.constants[w.source].ndim
             output_axes += [output_axes[0] + rank, output_axes[0] - rank]

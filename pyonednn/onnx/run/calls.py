@@ -95,14 +95,14 @@ class _Collector:
         value, how = node.input(role.position), node.dequantize.get(role.position)
         if name == "weights" and (weights := self._tensors.weights.get(value)):
             dtype = weights.type.dtype
-            arrangement = Arrangement(role.dims or self._ranked(value), role.transposed)
+            arrangement = Arrangement(role.dims or self._ranked(value), role.transposed, role.order)
             if how and dtype == U8 and how.zero_points == (128,):
                 arrangement = arrangement._replace(signed=True)
                 dtype, how = S8, replace(how, zero_points=(0,))
             self._to_pack = weights, arrangement
-            desc = MemoryDesc([int(dim) for dim in arrangement.dims], dtype, "any")
+            desc = MemoryDesc([int(dim) for dim in arrangement.ordered_dims], dtype, "any")
         else:
-            desc = self._tensor(name, value, role.dims, role.transposed)
+            desc = self._tensor(name, value, role.dims, role.transposed, role.order)
         self._quantized(name, how, role.scale_mask)
         if role.zero_points:
             listed, self._masks["zero_points"][name] = role.zero_points
@@ -119,10 +119,15 @@ class _Collector:
         return broadcasting(shape, result) if operand in self._tensors.places else shape
 
     def _tensor(
-        self, name: str, value: ValueId, dims: Shape | None = None, transposed: bool = False
+        self,
+        name: str,
+        value: ValueId,
+        dims: Shape | None = None,
+        transposed: bool = False,
+        order: tuple[int, ...] = (),
     ) -> MemoryDesc:
         found = self._tensors.find(value)
-        arrangement = Arrangement(dims or self._ranked(value), transposed)
+        arrangement = Arrangement(dims or self._ranked(value), transposed, order)
         if isinstance(found, Place):
             layout = arrangement.apply_to_layout(found.layout)
             self._arguments[name] = found._replace(layout=layout)

@@ -18,21 +18,31 @@ class Arrangement(NamedTuple):
 
     dims: Shape
     transposed: bool = False
+    order: tuple[int, ...] = ()
     signed: bool = False
     """u8 becomes s8, less 128."""
 
+    @property
+    def _order(self) -> tuple[int, ...]:
+        return self.order or tuple(range(len(self.dims)))
+
+    @property
+    def ordered_dims(self) -> Shape:
+        return tuple([self.dims[axis] for axis in self._order])
+
     def apply(self, array: Array) -> Array:
-        array = (array.T if self.transposed else array).reshape(self.dims)
+        array = (array.T if self.transposed else array).reshape(self.dims).transpose(self._order)
         return (array ^ np.uint8(128)).view(S8) if self.signed else array
 
     def apply_to_layout(self, layout: Layout) -> Layout:
         if self.transposed:
             layout = layout.transposed(range(len(layout.shape))[::-1])
         # A dim that equals its new name only by a guard is beyond `reshaped`.
-        return layout.reshaped(self.dims) or layout.broadcast(self.dims)
+        return (layout.reshaped(self.dims) or layout.broadcast(self.dims)).transposed(self._order)
 
     def undo(self, array: Array, shape: Shape) -> Array:
         array = array.view(U8) ^ np.uint8(128) if self.signed else array
+        array = array.transpose(np.argsort(self._order))
         return array.reshape(shape[::-1]).T if self.transposed else array.reshape(shape)
 
 
