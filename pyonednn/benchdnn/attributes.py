@@ -27,9 +27,11 @@ _Number = TypeVar("_Number", int, float)
 
 _TENSORS = {"src": "src", "wei": "weights", "dst": "dst"}
 _ARGUMENTS = {tensor: argument for argument, tensor in _TENSORS.items()}
-_MASKS = {"common": 0, "per_oc": 2, "per_dim_0": 1, "per_dim_1": 2, "per_dim_01": 3}
+_MASKS = {"common": 0, "per_oc": 2, "per_ocic": 3, "per_dim_01": 3}
+_MASKS |= {f"per_dim_{axis}": 1 << axis for axis in range(4)}
 _OTHER_TYPES = ("f64", "f8_e5m2", "f8_e4m3", "f4_e2m1", "f4_e3m0", "e8m0", "s4", "u4")
 _NO_FUSED_CONVOLUTION = "there is no fused depthwise convolution, dw"
+_GROUPS = re.compile("[0-9]+(x[0-9]+)+")
 _JOINER = re.compile(r"\+(?![0-9.])")  # Not the sign in 1e+5.
 
 
@@ -52,8 +54,8 @@ def _checked_policy(text: str) -> str:
     return text
 
 
-def _mask(policy: str, rank: int, per_oc: int = 2) -> int:
-    named = _MASKS | {"per_oc": per_oc, "per_tensor": (1 << rank) - 1}
+def _mask(policy: str, rank: int, channel_masks: Mapping[str, int] | None = None) -> int:
+    named = {**_MASKS, "per_tensor": (1 << rank) - 1, **(channel_masks or {})}
     return named[policy] if policy in named else int(policy)
 
 
@@ -64,10 +66,8 @@ class QuantizationOption(NamedTuple):
     policy: str
     value: float | None = None
 
-    def mask(self, rank: int, grouped: bool) -> int:
-        if self.tensor == "weights":
-            return _mask(self.policy, rank + grouped, per_oc=3 if grouped else 1)
-        return _mask(self.policy, rank)
+    def mask(self, rank: int, channel_masks: Mapping[str, int]) -> int:
+        return _mask(self.policy, rank, channel_masks)
 
     def __str__(self) -> str:
         value = "" if self.value is None else f":{self.value}"
@@ -90,6 +90,8 @@ def _parse_quantization_entry(kind: Callable[[str], float], entry: str) -> Quant
     policy, value = _checked_policy(fields.pop(0)), None
     if fields and policy in ("common", "0"):
         value = parse_number(kind, "value", fields.pop(0))
+    if len(fields) == 2 and _GROUPS.fullmatch(fields[1]):
+        raise Unimplemented("there are no groups of scales or zero points along K")
     if len(fields) > 1 or not set(fields) <= {*DataType, *_OTHER_TYPES}:
         raise invalid("entry", entry, "a value only with the policy common, then at most a type")
     what, own_type = ("scales", "f32") if kind is float else ("zero points", "s32")

@@ -12,16 +12,23 @@ from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid
 from pyonednn.base.parsing import parse_int
 from pyonednn.base.sizes import MAX_DIM
 from pyonednn.benchdnn.attributes import parse_number
-from pyonednn.benchdnn.case import OPTIONS, Case
+from pyonednn.benchdnn.case import DRIVERS, OPTIONS, Case
+from pyonednn.benchdnn.matrices import MatmulShape
 from pyonednn.benchdnn.shape import Shape
 
 MAX_JOBS = 1_000_000
 MAX_NESTING = 32
 
 # They steer benchdnn's own checks, or allow oneDNN shortcuts that no kernel here takes.
-_IGNORED = ("--allow-enum-tags-only", "--check-ref-impl", "--cpu-isa-hints", "--attr-fpmath")
+_IGNORED = (
+    "--allow-enum-tags-only",
+    "--check-ref-impl",
+    "--cpu-isa-hints",
+    "--attr-fpmath",
+    "--runtime_dims_masks",
+)
 _WITH_VALUE = (*OPTIONS, "--mb", "--mode", "--batch", "--match", "--impl", "--skip-impl", *_IGNORED)
-_FLAGS = ("--reset", "--conv")
+_FLAGS = ("--reset", *DRIVERS)
 _SEPARATORS = tuple(",+:=_")
 
 
@@ -74,7 +81,7 @@ def read_jobs(arguments: Iterable[str]) -> list[Job]:
 class _Reader:
     def __init__(self) -> None:
         self.jobs: list[Job] = []
-        self._mode = "P"
+        self._mode, self._driver = "P", "--conv"
         self._directories = [Path()]
         self._problems = 0
         self._reset()
@@ -92,7 +99,7 @@ class _Reader:
                 value = next(tokens, _Token("--")).text
             try:
                 if not text.startswith("-"):
-                    self._add(Shape.parse(text))
+                    self._add(self._shapes(text))
                     continue
                 if value.startswith("--"):
                     raise InvalidArguments(f"{name} lacks its value")
@@ -114,6 +121,8 @@ class _Reader:
             raise InvalidArguments(f"the option {name[:100]} is not supported; these are: {known}")
         if name == "--reset":
             self._reset()
+        elif name in DRIVERS:
+            self._driver = name
         elif name == "--mode":
             if value.upper() not in ("C", "P", "CP", "PC", ""):
                 raise invalid(name, value, "C for correctness, P for performance, or CP")
@@ -133,15 +142,28 @@ class _Reader:
             values = [_parse_value(name, text) for text in value.split(",")]
             self._alternatives[OPTIONS[name].field] = values
 
-    def _add(self, shape: Shape) -> None:
-        lists = [self._batches, *self._alternatives.values()]
+    def _shapes(self, text: str) -> list[Shape | MatmulShape]:
+        """A descriptor's, one for each of the batches."""
+        for name, (field, *_, drivers) in OPTIONS.items():
+            default = [getattr(Case, field)]
+            if self._driver not in drivers and self._alternatives.get(field, default) != default:
+                raise InvalidArguments(f"{self._driver} has no option {name}")
+        if self._driver != "--matmul":
+            shape = Shape.parse(text, self._driver)
+            return [replace(shape, batch=batch or shape.batch) for batch in self._batches]
+        if any(self._batches):
+            raise InvalidArguments("--matmul has no option --mb")
+        return [MatmulShape.parse(text)]
+
+    def _add(self, shapes: list[Shape | MatmulShape]) -> None:
+        lists = [shapes, *self._alternatives.values()]
         self._problems += math.prod(map(len, lists))
         if self._problems > MAX_JOBS:
             raise InvalidArguments(f"this makes more than {MAX_JOBS} problems")
-        for batch, *values in itertools.product(*lists):
+        for shape, *values in itertools.product(*lists):
             pairs = zip(self._alternatives, values, strict=True)
             chosen = {field: value for field, value in pairs if not isinstance(value, Lack)}
-            case = Case(replace(shape, batch=batch or shape.batch), **chosen)
+            case = Case(shape, **chosen)
             lacks = tuple(value for value in values if isinstance(value, Lack))
             job = Job(case, "C" in self._mode, "P" in self._mode, lacks, self._implementations)
             if self._matches(job):
@@ -169,7 +191,7 @@ class _Reader:
 
 
 def _parse_value(name: str, text: str) -> object:
-    field, parse, _ = OPTIONS[name]
+    field, parse, *_ = OPTIONS[name]
     try:
         return parse(text) if text else getattr(Case, field)
     except Unimplemented as error:

@@ -1,19 +1,22 @@
-"""One convolution as benchdnn states it: a descriptor, and a value for each option."""
+"""One problem as benchdnn states it: a descriptor, and a value for each option."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from pyonednn.base.errors import Unimplemented, invalid
+from pyonednn.base.parsing import parse_int
 from pyonednn.base.sizes import MAX_DIM
 from pyonednn.benchdnn import attributes
 from pyonednn.benchdnn.attributes import Entry, QuantizationOption
 from pyonednn.benchdnn.layouts import Layout, layout_of, parse_layout, spell_layout
-from pyonednn.benchdnn.shape import Shape
+from pyonednn.benchdnn.matrices import MatmulShape
+from pyonednn.benchdnn.shape import Shape, turned
 from pyonednn.values.attributes import PrimitiveAttr, RoundMode, ScratchpadMode
 from pyonednn.values.data_types import DataType
-from pyonednn.values.geometry import resolve_axes
+from pyonednn.values.geometry import resolve_axes, resolve_transposed_axes
 from pyonednn.values.memory import MemoryDesc
 
 # What each direction calls the source, the weights, the bias and the destination.
@@ -28,6 +31,8 @@ DIRECTIONS = {
     "BWD_WB": _BACKWARD_WEIGHTS,
 }
 _ALGORITHMS = {"direct": "direct", "wino": "winograd", "wino_8bit": "winograd_8bit", "auto": "auto"}
+CONVOLUTIONS = ("--conv", "--deconv")
+DRIVERS = (*CONVOLUTIONS, "--matmul")
 _GEOMETRY = ("strides", "dilates", "padding_l", "padding_r")
 
 
@@ -35,7 +40,7 @@ _GEOMETRY = ("strides", "dilates", "padding_l", "padding_r")
 class Case:
     """The defaults are benchdnn's."""
 
-    shape: Shape
+    shape: Shape | MatmulShape
     direction: str = "FWD_B"
     types: tuple[DataType, ...] = (DataType.f32,) * 3
     bias_type: DataType | None = None
@@ -50,20 +55,25 @@ class Case:
     post_ops: tuple[Entry, ...] = ()
     round_mode: RoundMode = RoundMode.nearest
     scratchpad_mode: ScratchpadMode = ScratchpadMode.library
+    bias_mask: int = 2
 
     @staticmethod
-    def of(descs: Mapping[str, MemoryDesc], keywords: Mapping[str, Any]) -> "Case":
-        """The case of a convolution's descriptor, from its tensors and constructor's keywords."""
+    def of(descs: Mapping[str, MemoryDesc], keywords: Mapping[str, Any], driver: str) -> "Case":
+        """A convolution's or a deconvolution's, from its tensors and constructor's keywords."""
         direction = "FWD_I" if "dst" in descs else "BWD_D" if "diff_src" in descs else "BWD_W"
         names = DIRECTIONS[direction]
         src, weights, dst = (descs[names[role]] for role in (0, 1, 3))
         bias, attr = descs.get(names[2]), keywords.get("attr") or PrimitiveAttr()
         geometry = {key: keywords[key] for key in _GEOMETRY if key in keywords}
-        axes = resolve_axes(src.dims[2:], weights.dims[2 - src.ndim :], **geometry)
+        sizes, kernel, algorithm = src.dims[2:], weights.dims[2 - src.ndim :], "direct"
+        if driver == "--deconv":
+            axes = tuple(map(turned, resolve_transposed_axes(sizes, kernel, **geometry)))
+        else:
+            axes = resolve_axes(sizes, kernel, **geometry)
+            algorithm = keywords.get("algorithm", "auto") if direction == "FWD_I" else algorithm
         groups = weights.dims[0] if weights.ndim > src.ndim else None
-        algorithm = keywords.get("algorithm", "auto") if direction == "FWD_I" else "direct"
         return Case(
-            Shape(groups, src.dims[0], src.dims[1], dst.dims[1], axes),
+            Shape(groups, src.dims[0], src.dims[1], dst.dims[1], axes, driver=driver),
             "BWD_WB" if "diff_bias" in descs else direction,
             (src.dtype, weights.dtype, dst.dtype),
             None if bias is None else bias.dtype,
@@ -86,7 +96,8 @@ class Case:
     def keywords(self) -> dict[str, Any]:
         """What the direction's primitive descriptor is made with, but for the engine."""
         shape, (src, weights, bias, dst) = self.shape, DIRECTIONS[self.direction]
-        rank, grouped = len(shape.src_dims), shape.groups is not None
+        if shape.driver != "--conv" and not self.is_forward:
+            raise Unimplemented("a deconvolution has no backward direction")
         if max(*shape.src_dims, *shape.weights_dims, *shape.dst_dims) > MAX_DIM:
             raise Unimplemented(f"no dim may be over {MAX_DIM}")
         tags = self.src_layout, self.weights_layout, self.dst_layout
@@ -96,25 +107,36 @@ class Case:
             weights: MemoryDesc(shape.weights_dims, self.types[1], layouts[1]),
             dst: MemoryDesc(shape.dst_dims, self.types[2], layouts[2]),
             "attr": PrimitiveAttr(
-                {entry.tensor: entry.mask(rank, grouped) for entry in self.scales},
-                {entry.tensor: entry.mask(rank, grouped) for entry in self.zero_points},
+                self._masks(self.scales),
+                self._masks(self.zero_points),
                 attributes.post_ops_for(self.post_ops, shape.dst_dims),
                 self.round_mode,
                 self.scratchpad_mode,
             ),
         }
-        if self.direction.endswith("B") or (self.bias_type and self.direction != "BWD_D"):
-            keywords[bias] = MemoryDesc((shape.outputs,), self.bias_type or DataType.f32)
-        if self.is_forward:
+        implies_bias = self.direction.endswith("B") and shape.driver != "--matmul"
+        if implies_bias or (self.bias_type and self.direction != "BWD_D"):
+            dims = shape.bias_dims(self.bias_mask)
+            keywords[bias] = MemoryDesc(dims, self.bias_type or DataType.f32)
+        if self.is_forward and shape.driver == "--conv":
             keywords["algorithm"] = _ALGORITHMS[self.algorithm]
         elif self.algorithm not in ("direct", "auto"):
-            raise Unimplemented(f"there is no {self.algorithm} in a backward direction")
+            where = "a deconvolution" if self.is_forward else "a backward direction"
+            raise Unimplemented(f"there is no {self.algorithm} in {where}")
         return keywords
 
+    def _masks(self, entries: tuple[QuantizationOption, ...]) -> dict[str, int]:
+        def mask(entry: QuantizationOption) -> int:
+            dims = self.shape.weights_dims if entry.tensor == "weights" else self.shape.dst_dims
+            return entry.mask(len(dims), self.shape.channel_masks(entry.tensor))
+
+        return {entry.tensor: mask(entry) for entry in entries}
+
     def options(self) -> list[str]:
-        """Those that differ from their defaults."""
+        """Those that differ from their defaults, of which the driver is one."""
         defaults = {field.name: field.default for field in fields(self)}
-        return [
+        driver = [] if self.shape.driver == "--conv" else [self.shape.driver]
+        return driver + [
             f"{name}={option.spell(value)}"
             for name, option in OPTIONS.items()
             if option.spell and (value := getattr(self, option.field)) != defaults[option.field]
@@ -131,6 +153,7 @@ class Option(NamedTuple):
     parse: Callable[[str], object]
     # None for an option that is only read, since another one writes its field.
     spell: Callable[[Any], str] | None = str
+    drivers: tuple[str, ...] = DRIVERS
 
 
 def _parse_direction(text: str) -> str:
@@ -148,6 +171,10 @@ def _parse_types(text: str) -> tuple[DataType, ...]:
 
 def _parse_bias_type(text: str) -> DataType | None:
     return None if text == "undef" else attributes.parse_type(text)
+
+
+def _parse_bias_mask(text: str) -> int:
+    return parse_int("mask", attributes.parse_number(int, "mask", text), 0, MAX_DIM)
 
 
 def _parse_strides(text: str) -> tuple[Layout, ...]:
@@ -168,7 +195,7 @@ def _parse_store_rounding(text: str) -> RoundMode:
 
 
 def _parse_algorithm(text: str) -> str:
-    name = text.lower().removeprefix("convolution_").replace("winograd", "wino")
+    name = re.sub("^(de)?convolution_", "", text.lower()).replace("winograd", "wino")
     if name not in _ALGORITHMS:
         raise invalid("algorithm", text, f"one of {', '.join(_ALGORITHMS)}")
     return name
@@ -182,14 +209,16 @@ _parse_scales = functools.partial(attributes.parse_quantization, float)
 _parse_zero_points = functools.partial(attributes.parse_quantization, int)
 
 OPTIONS = {
-    "--dir": Option("direction", _parse_direction),
+    "--dir": Option("direction", _parse_direction, drivers=CONVOLUTIONS),
     "--dt": Option("types", _parse_types, ":".join),
     "--bia-dt": Option("bias_type", _parse_bias_type),
+    "--bia_dt": Option("bias_type", _parse_bias_type, None),
+    "--bia_mask": Option("bias_mask", _parse_bias_mask, drivers=("--matmul",)),
     "--stag": Option("src_layout", parse_layout, spell_layout),
     "--wtag": Option("weights_layout", parse_layout, spell_layout),
     "--dtag": Option("dst_layout", parse_layout, spell_layout),
     "--strides": Option("strides", _parse_strides, _joined(spell_layout, ":")),
-    "--alg": Option("algorithm", _parse_algorithm),
+    "--alg": Option("algorithm", _parse_algorithm, drivers=CONVOLUTIONS),
     "--attr-scales": Option("scales", _parse_scales, _joined(str)),
     "--attr-zero-points": Option("zero_points", _parse_zero_points, _joined(str)),
     "--attr-post-ops": Option(

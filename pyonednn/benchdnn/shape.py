@@ -1,13 +1,14 @@
-"""A problem descriptor, such as `mb1ic64ih56oc64oh56kh3ph1n"name"`."""
+"""A convolution's or deconvolution's descriptor, such as `mb1ic64ih56oc64oh56kh3ph1n"name"`."""
 
+import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.integers import truncating_div
-from pyonednn.values.geometry import Axis, geometry_keywords
+from pyonednn.values.geometry import Axis, geometry_keywords, transposed_geometry_keywords
 
 USUAL_BATCH = 2
 
@@ -24,12 +25,14 @@ class Shape:
     inputs: int
     outputs: int
     axes: tuple[Axis, ...]
+    """From src to dst, as the descriptor has them, in a deconvolution too."""
     name: str = ""
+    driver: str = "--conv"
 
     @staticmethod
-    def parse(text: str) -> "Shape":
+    def parse(text: str, driver: str = "--conv") -> "Shape":
         try:
-            return _parse(text)
+            return _parse(text, driver)
         except InvalidArguments as error:
             raise InvalidArguments(f"descriptor {text[:200]!r}: {error}") from None
 
@@ -50,7 +53,28 @@ class Shape:
     @property
     def geometry(self) -> dict[str, Any]:
         """As a primitive descriptor takes it."""
+        if self.driver == "--deconv":
+            return transposed_geometry_keywords(list(map(turned, self.axes)))
         return geometry_keywords(self.axes)
+
+    @property
+    def operations(self) -> int:
+        """Two for each multiply-add of a direct algorithm, with the taps in the padding."""
+        sizes = self.src_dims[2:] if self.driver == "--deconv" else self.dst_dims[2:]
+        return 2 * self.batch * math.prod(sizes) * math.prod(self.weights_dims)
+
+    @property
+    def reduction(self) -> int:
+        """The terms of a typical sum."""
+        phases = math.prod(axis.stride for axis in self.axes) if self.driver == "--deconv" else 1
+        return max(math.prod(self.weights_dims) // (self.outputs * phases), 1)
+
+    def bias_dims(self, mask: int) -> tuple[int, ...]:
+        return (self.outputs,)
+
+    def channel_masks(self, tensor: str) -> dict[str, int]:
+        """What the policies that name channels mean for a tensor's scales and zero points."""
+        return {"per_oc": 3 if self.groups else 1} if tensor == "weights" else {}
 
     def __str__(self) -> str:
         letters = "dhw"[-len(self.axes) :]
@@ -88,7 +112,12 @@ class Shape:
         return "".join(parts)
 
 
-def _parse(text: str) -> Shape:
+def turned(axis: Axis) -> Axis:
+    """A deconvolution's as that of the convolution that it transposes, or back."""
+    return replace(axis, input=axis.output, output=axis.input)
+
+
+def _parse(text: str, driver: str) -> Shape:
     values: dict[str, int] = {}
     position = 0
     while entry := _ENTRY.match(text, position):
@@ -106,7 +135,7 @@ def _parse(text: str) -> Shape:
         if values[key] % (groups or 1):
             raise invalid(key, values[key], f"a multiple of g, {groups}")
 
-    axes = {x: axis for x in "dhw" if (axis := _axis(values, x))}
+    axes = {x: axis for x in "dhw" if (axis := _axis(values, x, driver == "--deconv"))}
     match "".join(axes):
         case "w" | "hw" | "dhw":
             spatial = tuple(axes.values())
@@ -117,10 +146,10 @@ def _parse(text: str) -> Shape:
         case given:
             raise invalid("its axes", given, "w, h, h and w, d, or all three")
     batch = values.get("mb", USUAL_BATCH)
-    return Shape(groups, batch, values["ic"], values["oc"], spatial, rest[1:])
+    return Shape(groups, batch, values["ic"], values["oc"], spatial, rest[1:], driver)
 
 
-def _axis(values: dict[str, int], x: str) -> Axis | None:
+def _axis(values: dict[str, int], x: str, transposed: bool) -> Axis | None:
     size, output, kernel, gaps, left = (values.get(key + x, 0) for key in "iokdp")
     stride = values.get(f"s{x}", 1)
     if stride == 1 and not any((size, output, kernel, gaps, left)):
@@ -132,8 +161,11 @@ def _axis(values: dict[str, int], x: str) -> Axis | None:
     extent = (kernel - 1) * (gaps + 1) + 1
     if not output:
         output = truncating_div(size - extent + 2 * left, stride) + 1
+        if transposed:
+            output = (size - 1) * stride + extent - 2 * left
         if output < 1:
             raise InvalidArguments(f"on axis {x}, a window of {extent} leaves no output")
     elif f"p{x}" not in values:
-        left = truncating_div((output - 1) * stride + extent - size, 2)
+        few, many = (size, output) if transposed else (output, size)
+        left = truncating_div((few - 1) * stride + extent - many, 2)
     return Axis(size, output, kernel, stride, gaps + 1, left)

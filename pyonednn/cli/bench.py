@@ -1,4 +1,4 @@
-"""`pyonednn bench`: checks and times convolutions that are stated as for oneDNN's benchdnn."""
+"""`pyonednn bench`: checks and times products that are stated as for oneDNN's benchdnn."""
 
 import argparse
 import json
@@ -11,16 +11,17 @@ from pyonednn.cli import timing, trial
 from pyonednn.cli.terminal import progress, safe_lines
 from pyonednn.values.engine import Engine
 
-SUMMARY = "time or check convolutions, stated as for oneDNN's benchdnn"
+SUMMARY = "time or check convolutions and matmuls, stated as for oneDNN's benchdnn"
 
 _HELP = """\
 An option of these holds for all later descriptors; a,b tries both, and no value is the default:
   --mode=P|C|CP       performance (default), correctness against the reference, or both
   --batch=FILE        read options and descriptors from a file
-  --conv              changes nothing: convolution is the only driver
+  --conv --deconv --matmul  the driver; a matmul's descriptor is as 12x128x64:12x64x128
   --reset             restore the default of each option below
   --dir=              FWD_B (default; f32 bias), FWD_D, FWD_I, BWD_D, BWD_W or BWD_WB
   --dt= --bia-dt=     f32 (default), bf16, u8:s8:u8 (SRC:WEI:DST), ...; the bias's type
+  --bia_mask=         the dims of dst that a matmul's bias has: 2 (default)
   --stag= --wtag= --dtag=   any (default), axb, abx, nChw16c, ..., or strides as 192x1x24x3
   --strides=          SRC:WEI:DST, each empty or as 192x1x24x3, in place of the tags
   --alg=              direct (default), wino, wino_8bit or auto
@@ -94,7 +95,7 @@ def _run_job(job: Job, engine: Engine, seconds: float) -> Record:
         if job.time:
             measured = trial.measure(case, primitive, seconds)
             record |= measured._asdict()
-            record["gops"] = 1e-6 * trial.operations(case) / measured.median_ms
+            record["gops"] = 1e-6 * case.shape.operations / measured.median_ms
     except (Error, MemoryError) as error:
         is_slip = keywords is None and isinstance(error, InvalidArguments)
         return record | {"status": "invalid" if is_slip else "skipped", "reason": str(error)}

@@ -21,7 +21,7 @@ BYTE_DEVIATION = 50
 def values_for(case: Case, signature: Signature, *, checking: bool) -> dict[str, Any]:
     """Each input of the signature by its name, as a logical array."""
     rng = np.random.default_rng(0)
-    reduction = math.prod(case.shape.weights_dims) // case.shape.outputs
+    reduction = case.shape.reduction
     given = {f"scales.{entry.tensor}": entry.value for entry in case.scales}
     given |= {f"zero_points.{entry.tensor}": entry.value for entry in case.zero_points}
     # They bring the post-ops' input to a deviation near 1.

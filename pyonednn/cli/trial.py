@@ -23,7 +23,11 @@ _LAST_PLACE = {dnn.DataType.bf16: 2.0**-7, dnn.DataType.f16: 2.0**-10}
 
 def create(case: Case, engine: dnn.Engine) -> Primitive:
     kind: Any
-    if case.is_forward:
+    if case.shape.driver == "--matmul":
+        kind = dnn.Matmul
+    elif case.shape.driver == "--deconv":
+        kind = dnn.DeconvolutionForward
+    elif case.is_forward:
         kind = dnn.ConvolutionForward
     elif case.direction == "BWD_D":
         kind = dnn.ConvolutionBackwardData
@@ -31,12 +35,6 @@ def create(case: Case, engine: dnn.Engine) -> Primitive:
         kind = dnn.ConvolutionBackwardWeights
     primitive: Primitive = kind(kind.PrimitiveDesc(**case.keywords(), engine=engine))
     return primitive
-
-
-def operations(case: Case) -> int:
-    """Those of a direct convolution: two for each multiply-add, taps in the padding included."""
-    shape = case.shape
-    return 2 * math.prod(shape.dst_dims) * math.prod(shape.weights_dims) // shape.outputs
 
 
 def measure(case: Case, primitive: Primitive, seconds: float) -> timing.Timing:

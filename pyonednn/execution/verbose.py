@@ -1,8 +1,8 @@
 """PYONEDNN_VERBOSE: a line on standard error for each primitive that is created or executed.
 
-The log is a batch file for `pyonednn bench`: a convolution's line states its problem, and all
-else is in comments. The variable is read when a primitive is created. One that was created while
-it was off holds the bare native binder, and so pays nothing.
+The log is a batch file for `pyonednn bench`: the line of a convolution or a deconvolution states
+its problem, and all else is in comments. The variable is read when a primitive is created. One that
+was created while it was off holds the bare native binder, and so pays nothing.
 """
 
 from __future__ import annotations
@@ -63,10 +63,13 @@ class _Log:
         name, selection, keywords = subject
         plan = selection.plan
         self._what = f"{name} {selection.impl_info} threads={plan.schedule.threads}"
-        if name.startswith("Convolution"):
+        if name.startswith(("Convolution", "Deconvolution")):
             from pyonednn.benchdnn.case import Case  # Only those who log pay for this import.
 
-            self._problem = f"--reset {Case.of(plan.descs, keywords)} "
+            driver = "--conv" if name.startswith("Convolution") else "--deconv"
+            self._problem = f"--reset {Case.of(plan.descs, keywords, driver)} "
+            if driver != "--conv":  # A driver outlasts --reset, and other lines name none.
+                self._problem += "--conv "
         else:
             self._problem = ""
             self._what += "".join(f" {tensor}=[{desc}]" for tensor, desc in plan.descs.items())

@@ -34,6 +34,11 @@ def bench(capsys, line):
         f"--dt=f32,u8:s8:u8 --attr-post-ops=swish:1,gelu_erf {SCALES} {SMALL}",
         f"--attr-post-ops=depthwise_scale_shift --attr-scratchpad=user --stag=0x1x0x16 {SMALL}",
         "--dir=BWD_D,BWD_W,BWD_WB --dt=f32,bf16 mb3ic16oc24ih6kh1sh2",
+        "--dir=BWD_D,BWD_WB g2mb3ic16oc24ih6kh3sh2ph1",
+        "--deconv --dt=f32,u8:s8:u8 --stag=any,abx mb1ic16oc24ih5kh4sh2ph1 ic3oc4iw5ow13kw2sw2pw0",
+        f"--deconv --dt=u8:s8:u8 {SCALES} {ZERO_POINTS} --attr-post-ops=sum g2ic8oc8ih4kh3sh2",
+        "--matmul --dt=f32,bf16,u8:s8:u8 --wtag=any,ba --bia-dt=undef,f32 5x19:19x33",
+        f"--matmul --dt=s8:s8:s8 {SCALES} --bia_dt=f32 --bia_mask=4,6 2x5x19:1x19x7:2x5x7_nx",
     ],
 )
 def test_generated_code_passes_the_check(capsys, line):
@@ -42,6 +47,53 @@ def test_generated_code_passes_the_check(capsys, line):
     assert {result["status"] for result in results} == {"passed"}
     assert not any("reference" in result["implementation"] for result in results)
     assert status == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "dims"),
+    [
+        ("--deconv mb1ic4ih5oc6kh4sh2ph1", [(1, 4, 5, 5), (6, 4, 4, 4), (6,), (1, 6, 10, 10)]),
+        ("--deconv --dir=FWD_I g2ic4oc6iw5ow9kw3sw2", [(2, 4, 5), (2, 3, 2, 3), (2, 6, 9)]),
+        ("--matmul --reset 1x5x9:3x9x7", [(1, 5, 9), (3, 9, 7), (3, 5, 7)]),
+        ("--bia-dt=f32 --matmul 5x9:9x7", [(5, 9), (9, 7), (1, 7), (5, 7)]),
+    ],
+)
+def test_a_driver_reads_its_descriptor_and_writes_it_again(line, dims):
+    (job,) = read_jobs(line.split())
+    descs = trial.create(job.case, dnn.Engine()).pd._selection.plan.descs
+    assert [desc.dims for desc in descs.values()] == dims
+    assert read_jobs(str(job).split()) == [job]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--matmul 5x9:8x7", "one K"),
+        ("--matmul 2x5x9:3x9x7", "equal, or 1"),
+        ("--matmul 5x9:9x7:5x8", "5x7 as dst's dims"),
+        (f"--matmul {SMALL}", "such as 8x64:64x32"),
+        ("--matmul --dir=BWD_D 5x9:9x7", "--matmul has no option --dir"),
+        ("--matmul --mb=2 5x9:9x7", "--matmul has no option --mb"),
+        (f"--bia_mask=1 {SMALL}", "--conv has no option --bia_mask"),
+    ],
+)
+def test_a_slip_for_a_driver_is_named(line, message):
+    with pytest.raises(dnn.InvalidArguments, match=message):
+        read_jobs(line.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (f"--deconv --dir=BWD_D {SMALL}", "no backward direction"),
+        (f"--deconv --alg=deconvolution_wino {SMALL}", "no wino in a deconvolution"),
+        ("--matmul --attr-scales=wei:per_ocic:f32:4x1 5x8:8x7", "no groups"),
+    ],
+)
+def test_what_a_driver_lacks_is_skipped(capsys, line, reason):
+    _, (result,) = bench(capsys, line)
+    assert result["status"] == "skipped"
+    assert reason in result["reason"]
 
 
 @pytest.mark.parametrize(("types", "error"), [("u8:s8:u8", 1), ("f32", 1e-3), ("bf16", 0.125)])

@@ -16,6 +16,7 @@ from pyonednn import _native
 from pyonednn.benchdnn.batch import read_jobs
 from pyonednn.cli import main, trial
 from support import convolutions
+from support.samples import SAMPLES
 
 X = np.ones((1, 4, 5, 5), np.uint8)
 W = np.ones((6, 4, 3, 3), np.int8)
@@ -81,6 +82,22 @@ def test_a_forward_line_gives_the_same_problem(request):
     pd = dnn.ConvolutionForward.PrimitiveDesc(**request)
     again = round_trip(dnn.ConvolutionForward, pd)
     assert (again._problem, again.attr, again.impl_info) == (pd._problem, pd.attr, pd.impl_info)
+
+
+@given(convolutions.requests(CHANNELS, axes=convolutions.transposed_axes))
+def test_a_deconvolution_line_gives_the_same_problem(request):
+    pd = dnn.DeconvolutionForward.PrimitiveDesc(**request | {"bias": None})
+    again = round_trip(dnn.DeconvolutionForward, pd)
+    assert (again._problem, again.attr, again.impl_info) == (pd._problem, pd.attr, pd.impl_info)
+
+
+def test_a_deconvolution_leaves_the_next_line_its_driver(monkeypatch, capsys):
+    monkeypatch.setenv("PYONEDNN_VERBOSE", "create")
+    SAMPLES["deconvolution"].primitive()
+    convolution()
+    lines = capsys.readouterr().err.splitlines()
+    jobs = read_jobs(word for line in lines for word in line.partition("#")[0].split())
+    assert [job.case.shape.driver for job in jobs] == ["--deconv", "--conv"]
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import pyonednn as dnn
 from pyonednn.benchdnn.shape import Shape
 
 
-def layer(descriptor, types="u8:s8:s32", layout="axb", **more):
+def layer(descriptor, types="u8:s8:s32", layout="axb", driver="--conv", **more):
     """A primitive descriptor's keywords. `types` are those of src, the weights and dst."""
-    shape = Shape.parse(descriptor)
+    shape = Shape.parse(descriptor, driver)
     src, weights, dst = types.split(":")
     return {
         "src": dnn.MemoryDesc(shape.src_dims, src, layout),

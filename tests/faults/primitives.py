@@ -21,6 +21,14 @@ def _direct(channels, size):
     return requests.map(lambda request: request | {"algorithm": "direct"})
 
 
+def _deconvolutions(size):
+    channels = test_int8.dense(size) | test_int8.grouped(size // 3) | test_int8.depthwise(size)
+    types, axes = st.none() | _FLOATS.map(lambda t: (t, t)), convolutions.transposed_axes
+    return types.flatmap(
+        lambda t: convolutions.requests(channels, image=size // 6, types=t, axes=axes)
+    )
+
+
 def _without_src_zero_point(request):
     attr = request["attr"]._arguments()
     attr["zero_points"] = {k: v for k, v in request["attr"].zero_points.items() if k != "src"}
@@ -52,6 +60,7 @@ def _kinds(size):
         "depthwise": (forward, _direct(test_int8.depthwise(2 * size), size)),
         "winograd": (forward, winograd.requests("winograd", channels, size, size // 4)),
         "winograd_8bit": (forward, approximate.map(_without_src_zero_point)),
+        "deconvolution": (dnn.DeconvolutionForward, _deconvolutions(size)),
         "backward_data": (
             dnn.ConvolutionBackwardData,
             _gradients(size, "diff_dst", "weights", "diff_src"),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import pyonednn as dnn
 from faults import pages, primitives
 from faults.layers import code_bytes, layer
-from pyonednn.values.geometry import resolve_axes
+from pyonednn.values.geometry import resolve_axes, transposed_geometry_keywords
 from support import strategies
 from support.engines import NATIVE_ISAS, engine_for
 from support.tensors import assert_same_bits
@@ -84,12 +84,26 @@ def convolutions(draw, algorithm="auto", kernel=None, depthwise=False, types=typ
 
 @st.composite
 def gradients(draw, *names):
-    request = draw(convolutions(kernel=1, types=float_pairs))
+    request = draw(convolutions(kernel=draw(st.sampled_from((1, 3, None))), types=float_pairs))
     tensors = {name: request[name.removeprefix("diff_")] for name in names}
-    geometry = {name: request[name] for name in ("strides", "padding_l", "padding_r")}
+    geometry = {name: request[name] for name in ("strides", "dilates", "padding_l", "padding_r")}
     dtype = request["src"].dtype
     return geometry | {
         name: desc(d.dims, dtype, "abx" if d.is_any else d.layout) for name, d in tensors.items()
+    }
+
+
+@st.composite
+def deconvolutions(draw):
+    """The transpose of a convolution, with the right padding that leads back to its source."""
+    request = draw(convolutions(kernel=draw(st.sampled_from((3, None)))))
+    del request["algorithm"]
+    src, weights, dst = (request.pop(name) for name in ("src", "weights", "dst"))
+    groups, outputs, inputs, *kernel = weights.dims
+    return transposed_geometry_keywords(resolve_axes(src.dims[2:], kernel, **request)) | {
+        "src": desc(dst.dims, src.dtype, draw(layouts)),
+        "weights": desc((groups, inputs, outputs, *kernel), weights.dtype, weights.layout),
+        "dst": desc(src.dims, "f32", draw(layouts)),
     }
 
 
@@ -149,6 +163,7 @@ HUGE = {
     "depthwise": (dnn.ConvolutionForward, convolutions(depthwise=True)),
     "winograd": (dnn.ConvolutionForward, convolutions("winograd", kernel=3)),
     "winograd_8bit": (dnn.ConvolutionForward, convolutions("winograd_8bit", kernel=3)),
+    "deconvolution": (dnn.DeconvolutionForward, deconvolutions()),
     "backward_data": (dnn.ConvolutionBackwardData, gradients("diff_dst", "weights", "diff_src")),
     "backward_weights": (
         dnn.ConvolutionBackwardWeights,
@@ -250,7 +265,17 @@ def longest_chains(dst):
 
 @pytest.mark.parametrize(
     "kind",
-    ["dense", "depthwise", "winograd", "binary", "pooling", "matmul", "softmax", "reduction"],
+    [
+        "dense",
+        "depthwise",
+        "winograd",
+        "deconvolution",
+        "binary",
+        "pooling",
+        "matmul",
+        "softmax",
+        "reduction",
+    ],
 )
 @settings(max_examples=EXAMPLES // 20)
 @given(data=st.data(), engine=any_engine)
@@ -300,7 +325,7 @@ def test_an_empty_batch_is_taken(kind, data):
     make, requests = primitives.SMALL[kind]
     request = data.draw(requests) | {"engine": engine_for("avx2", emulate=True), "attr": None}
     descs = {name: d for name, d in request.items() if isinstance(d, dnn.MemoryDesc)}
-    if "Convolution" in make.__name__:
+    if "convolution" in make.__name__.lower():
         descs = {name: d for name, d in descs.items() if name.endswith(("src", "dst"))}
     elif kind == "matmul" and descs["weights"].ndim == 2:
         del descs["weights"]

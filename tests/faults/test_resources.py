@@ -16,11 +16,18 @@ def forward(shape, types="u8:s8:u8", **more):
     return lambda size, layout: (dnn.ConvolutionForward, layer(shape + size, types, layout, **more))
 
 
-def like_a_1x1(make, *names, **more):
-    """A request with some of the tensors of an f32 1x1 convolution."""
+def transposed(shape):
+    return lambda size, layout: (
+        dnn.DeconvolutionForward,
+        layer(shape + size, "u8:s8:u8", layout, "--deconv"),
+    )
+
+
+def like_a_layer(make, *names, window="kh1", **more):
+    """A request with some of the tensors of an f32 convolution."""
 
     def describe(size, layout):
-        found = layer("ic64oc64kh1" + size, "f32:f32:f32", layout)
+        found = layer(f"ic64oc64{window}{size}", "f32:f32:f32", layout)
         found["weights"] = dnn.MemoryDesc(found["weights"].dims, "f32")
         return make, {name: found[name.removeprefix("diff_")] for name in names} | more
 
@@ -35,15 +42,22 @@ LAYERS = {
     "depthwise": forward("g96ic96oc96kh3ph1"),
     "winograd": forward("ic64oc64kh3ph1", algorithm="winograd"),
     "winograd_8bit": forward("ic64oc64kh3ph1", algorithm="winograd_8bit"),
-    "backward data": like_a_1x1(dnn.ConvolutionBackwardData, "diff_dst", "weights", "diff_src"),
-    "backward weights": like_a_1x1(
+    "backward data": like_a_layer(dnn.ConvolutionBackwardData, "diff_dst", "weights", "diff_src"),
+    "backward weights": like_a_layer(
         dnn.ConvolutionBackwardWeights, "src", "diff_dst", "diff_weights"
     ),
-    "prelu": like_a_1x1(dnn.PReLUForward, "src", "dst", weights=SLOPES),
-    "prelu backward": like_a_1x1(
+    "deconvolution": transposed("ic64oc64kh4sh2ph1"),
+    "3x3 backward data": like_a_layer(
+        dnn.ConvolutionBackwardData, "diff_dst", "weights", "diff_src", window="kh3sh2", strides=2
+    ),
+    "3x3 backward weights": like_a_layer(
+        dnn.ConvolutionBackwardWeights, "src", "diff_dst", "diff_weights", window="kh3"
+    ),
+    "prelu": like_a_layer(dnn.PReLUForward, "src", "dst", weights=SLOPES),
+    "prelu backward": like_a_layer(
         dnn.PReLUBackward, "src", "diff_dst", "diff_src", weights=SLOPES, diff_weights=SLOPES
     ),
-    "pooling": like_a_1x1(dnn.PoolingForward, "src", dst="f32", algorithm="max", kernel=3),
+    "pooling": like_a_layer(dnn.PoolingForward, "src", dst="f32", algorithm="max", kernel=3),
 }
 
 
