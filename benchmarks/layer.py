@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import TypedDict
 
 Axes = tuple[int, ...]
@@ -86,6 +86,24 @@ class Layer:
     def operations(self) -> int:
         """As a direct convolution counts them, with the taps that fall in the padding."""
         return 2 * self.products_per_output * math.prod(self.dst_dims)
+
+
+class TransposedLayer(Layer):
+    """A deconvolution. Its kernel is a multiple of its stride."""
+
+    @staticmethod
+    def of(layer: Layer) -> TransposedLayer:
+        return TransposedLayer(*astuple(layer))
+
+    @property
+    def dst_dims(self) -> Axes:
+        axes = zip(self.size, self.kernel, self.stride, self.padding, self.dilation, strict=True)
+        size = ((i - 1) * s + (k - 1) * d + 1 - 2 * p for i, k, s, p, d in axes)
+        return self.batch, self.out_channels, *size
+
+    @property
+    def products_per_output(self) -> int:
+        return super().products_per_output // math.prod(self.stride)
 
 
 def conv(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from benchmarks.layer import Layer, conv
+from benchmarks.layer import Layer, TransposedLayer, conv
 
 RESNET50_BLOCKS = (3, 4, 6, 3)
 # Output channels and layers.
@@ -181,6 +181,20 @@ MOBILENET_V2_POINTWISE = Counter(
         conv(320, 1280, 7, 1),
     ]
 )
+
+
+def _doubling(kernel: int, *layers: tuple[int, int, int]) -> Counter[Layer]:
+    """Each layer has its channels, and the size of its source."""
+    return Counter(TransposedLayer.of(conv(*layer, kernel, 2)) for layer in layers)
+
+
+UPSAMPLING = {
+    # To an image of 256x256
+    "U-Net 2x2": _doubling(2, (512, 256, 16), (256, 128, 32), (128, 64, 64), (64, 32, 128)),
+    # PP-OCRv4's head, on a page of 640x640
+    "PaddleOCR's detector 2x2": _doubling(2, (24, 24, 160), (24, 1, 320)),
+    "DCGAN 4x4": _doubling(4, (512, 256, 4), (256, 128, 8), (128, 64, 16), (64, 3, 32)),
+}
 
 OTHER_NETWORKS = {
     "Inception v3": INCEPTION_V3,

@@ -1,4 +1,4 @@
-"""Forward convolution as a workload: channels-last, with a bias and weights packed beforehand."""
+"""Convolution and deconvolution: channels-last, with a bias and weights packed beforehand."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pyonednn as dnn
-from benchmarks.layer import Layer
+from benchmarks.layer import Layer, TransposedLayer
 from benchmarks.onednn import FORWARD_INFERENCE, Arg, OneDnn, dims
 from benchmarks.workload import (
     Arithmetic,
@@ -74,6 +74,14 @@ class Convolution(LayerWorkload):
     variant: Variant
 
     @property
+    def _is_transposed(self) -> bool:
+        return isinstance(self.layer, TransposedLayer)
+
+    @property
+    def _kind(self) -> Any:
+        return dnn.DeconvolutionForward if self._is_transposed else dnn.ConvolutionForward
+
+    @property
     def arithmetic(self) -> Arithmetic:
         return "int8" if self.variant.quantized else "f32"
 
@@ -129,10 +137,8 @@ class Convolution(LayerWorkload):
             scratchpad_mode=scratchpad_mode,
         )
 
-    def descriptor(
-        self, engine: dnn.Engine, scratchpad_mode: str = "library"
-    ) -> dnn.ConvolutionForward.PrimitiveDesc:
-        return dnn.ConvolutionForward.PrimitiveDesc(**self.request(scratchpad_mode), engine=engine)
+    def descriptor(self, engine: dnn.Engine, scratchpad_mode: str = "library") -> Any:
+        return self._kind.PrimitiveDesc(**self.request(scratchpad_mode), engine=engine)
 
     def request(self, scratchpad_mode: str = "library") -> dict[str, Any]:
         """The descriptor's keywords."""
@@ -144,7 +150,7 @@ class Convolution(LayerWorkload):
             bias=dnn.MemoryDesc((layer.out_channels,), "f32"),
             dst=dnn.MemoryDesc(layer.dst_dims, variant.dst, channels_last),
             **layer.geometry,
-            algorithm=variant.algorithm,
+            **({} if self._is_transposed else {"algorithm": variant.algorithm}),
             attr=self._attr(scratchpad_mode),
         )
 
@@ -158,7 +164,7 @@ class Convolution(LayerWorkload):
     def on_pyonednn(self, engine: dnn.Engine) -> Prepared:
         descriptor = self.descriptor(engine)
         arguments = self.arguments(descriptor)
-        run = dnn.ConvolutionForward(descriptor).bind(**arguments)
+        run = self._kind(descriptor).bind(**arguments)
         return Prepared(run, lambda: [arguments["dst"]], descriptor.impl_info)
 
     def on_onednn(self, peer: OneDnn) -> Prepared:
@@ -175,11 +181,12 @@ class Convolution(LayerWorkload):
             peer.call("primitive_attr_set_zero_points_mask", attr, PEER_ARGS[name], mask)
             memories[Arg.ZERO_POINTS | PEER_ARGS[name]] = peer.wrap(data.zero_points[name])
         src, bias, dst = map(peer.wrap, (data.src, data.bias, data.dst))
+        name = "deconvolution" if self._is_transposed else "convolution"
         descriptor = peer.create(
-            "convolution_forward_primitive_desc_create",
+            f"{name}_forward_primitive_desc_create",
             peer.engine,
             FORWARD_INFERENCE,
-            peer.constant("alg_kind", "convolution_direct"),
+            peer.constant("alg_kind", f"{name}_direct"),
             src.desc,
             peer.desc(layer.weights_dims, self.variant.weights, "any"),
             bias.desc,
@@ -195,7 +202,8 @@ class Convolution(LayerWorkload):
 
     def expected(self) -> list[Array]:
         data = self.data()
-        result = reference.convolution(
+        product = reference.deconvolution if self._is_transposed else reference.convolution
+        result = product(
             data.src,
             data.weights,
             data.bias,

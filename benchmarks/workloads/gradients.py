@@ -52,7 +52,7 @@ def _summing_error(terms: int) -> float:
 @dataclass(frozen=True)
 class BackwardData(_Gradient):
     def tolerance(self, expected: Array) -> float:
-        return _summing_error(self.layer.out_channels // self.layer.groups)
+        return _summing_error(math.prod(self.layer.weights_dims) // self.layer.in_channels)
 
     def on_pyonednn(self, engine: dnn.Engine) -> Prepared:
         diff_src, diff_dst, weights = self._tensors()
@@ -100,6 +100,7 @@ class BackwardWeights(_Gradient):
 
     def on_pyonednn(self, engine: dnn.Engine) -> Prepared:
         src, diff_dst, diff_weights = self._tensors()
+        diff_weights = aligned(diff_weights, channels_last=self.layer.groups == 1)  # As "any" is.
         results = {"diff_weights": diff_weights, "diff_bias": self._bias()}
         descriptor = dnn.ConvolutionBackwardWeights.PrimitiveDesc(
             src=dnn.MemoryDesc.of(src),

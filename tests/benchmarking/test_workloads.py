@@ -5,7 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 import pyonednn as dnn
+from benchmarks.layer import TransposedLayer, conv
 from benchmarks.race import Entry, count_differing
+from benchmarks.workloads.convolution import Convolution, Variant
+from benchmarks.workloads.gradients import BackwardData, BackwardWeights
 from benchmarks.workloads.matmul import Matmul
 from benchmarks.workloads.pooling import Pooling
 from benchmarks.workloads.prelu import CLASSES, Prelu
@@ -14,6 +17,8 @@ from benchmarks.workloads.rows import LayerNormalization, Reduction, Softmax
 
 DIMS = (2, 16, 9, 9)
 WORKLOADS = [
+    Convolution(TransposedLayer.of(conv(8, 5, 6, 4, 2)), Variant()),
+    *(gradient(conv(8, 5, 6, 3, 2)) for gradient in (BackwardData, BackwardWeights)),
     *(Prelu(DIMS, name, backward) for name in CLASSES for backward in (False, True)),
     Reorder(DIMS, "f32", "u8"),
     Reorder(DIMS, "u8", "f32", to_channels_last=False),
