@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pyonednn as dnn
 from pyonednn.onnx import Session
+from support.convolutions import transposed_axes
 from support.onnx_models import (
     Form,
     Net,
@@ -50,6 +53,26 @@ def test_one_plan_has_the_bits_of_each_static_one(name):
     assert ("ConvTranspose", "depthwise" if name == "depthwise" else "direct") in [
         (operator.partition("+")[0], kernel) for operator, kernel in steps(session, x=x)
     ]
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(st.data(), st.lists(transposed_axes(9), min_size=1, max_size=3), st.sampled_from((1, 2, 4)))
+def test_any_geometry_needs_one_plan(data, axes, groups):
+    sizes, _, kernel, strides, gaps, left, right = map(np.array, zip(*axes, strict=True))
+    n, weights = Net(("batch", 4, *"dhw"[: len(axes)])), images(4, 3, *kernel)
+    attributes = {"strides": strides, "dilations": gaps + 1, "pads": np.r_[left, right.clip(0)]}
+    attributes["output_padding"] = (-right).clip(0)
+    attributes = {name: values.tolist() for name, values in attributes.items()}
+    model = n.model(n.ConvTranspose(n.x, weights, group=groups, **attributes))
+    session = Session(model, dnn.Engine(threads=2))
+    grouped = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
+    geometry = {"strides": strides, "dilates": gaps, "padding_l": left, "padding_r": right}
+    geometry = {name: values.tolist() for name, values in geometry.items()}
+    for batch in (1, 3, 2):
+        x = images(batch, 4, *(size + data.draw(st.integers(0, 6)) for size in sizes))
+        expected = dnn.reference.deconvolution(x, grouped, **geometry, dtype="f32")
+        assert_same_bits(*session.run(None, {"x": x}), expected)
+    assert len(session._plans.plans()) == 1
 
 
 @pytest.mark.parametrize("name", ["2x2", "uneven", "grouped", "depthwise"])

@@ -231,11 +231,7 @@ def test_an_index_out_of_range_names_its_node():
 def test_every_unsupported_operator_is_named_at_once():
     n = Net((4,))
     with pytest.raises(dnn.Unimplemented, match=r": Einsum, LSTM, org\.example\.Relu$"):
-        Session(
-            n.model(
-                n.Relu(n.Einsum(n.LSTM(n.Relu(n.Einsum(n.x)))), domain="org.example")
-            )
-        )
+        Session(n.model(n.Relu(n.Einsum(n.LSTM(n.Relu(n.Einsum(n.x)))), domain="org.example")))
 
 
 def test_nodes_may_come_in_any_order():
