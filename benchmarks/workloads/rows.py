@@ -15,7 +15,7 @@ from pyonednn import reference
 
 _EPSILON = 1e-5
 _USE_SCALE, _USE_SHIFT = 0x2, 0x4
-_SOFTMAX_ALGORITHMS = {"softmax": 0x30000, "log": 0x30001}
+_SOFTMAX_ALGORITHMS = {"softmax": "softmax_accurate", "log": "softmax_log"}
 _SPREAD = 4  # of the values, about that of attention's scores
 
 
@@ -72,7 +72,7 @@ class Softmax(_RowWorkload):
     def on_onednn(self, peer: OneDnn) -> Prepared:
         src, dst = self.data()
         source, result = peer.wrap(src), peer.wrap(dst)
-        algorithm = _SOFTMAX_ALGORITHMS[self.algorithm]
+        algorithm = peer.constant("alg_kind", _SOFTMAX_ALGORITHMS[self.algorithm])
         descriptor = peer.create(
             "softmax_forward_primitive_desc_create",
             *(peer.engine, FORWARD_INFERENCE, algorithm, source.desc, result.desc, self.axis, None),

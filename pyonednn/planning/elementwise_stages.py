@@ -36,7 +36,7 @@ def stage_for(
     pixel = len(extents) + PIXEL
     across = [view for view in box.gathered(CHANNEL) if box.transposable(view, CHANNEL) == pixel]
     if reduces or not across:
-        vectors = _LIGHT_TILE_VECTORS if _is_light(epilogue) else _TILE_VECTORS
+        vectors = _LIGHT_TILE_VECTORS if is_light(epilogue) else _TILE_VECTORS
         return _InPlace(engine, box, vectors)
     if is_copy(src, epilogue) and any(view.is_adjacent(CHANNEL) for view in box.views):
         return _Transposing(engine, box, TASK_ELEMENTS)
@@ -176,7 +176,7 @@ def _call(
     s.call(conf, **words)
 
 
-def _is_light(epilogue: Epilogue) -> bool:
+def is_light(epilogue: Epilogue) -> bool:
     """Whether its steps need few registers, and so few instructions that a tile's own count."""
     return all(
         isinstance(step, Combine) and step.zero_point is None and step.scale is None

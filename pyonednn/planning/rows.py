@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pyonednn._native import ROW_CHAIN, ROW_LANES, ElementwiseConf, RowConf
+from pyonednn._native import EPILOGUE_REGISTERS, ROW_CHAIN, ROW_LANES, ElementwiseConf, RowConf
 from pyonednn.execution.schedule import Expr, ScheduleBuilder, Word
 from pyonednn.planning import walk
 from pyonednn.planning.boxes import Box
+from pyonednn.planning.elementwise_stages import is_light
 from pyonednn.planning.epilogue import Activate, Combine, Epilogue, Step, bind_steps
 from pyonednn.planning.spans import Span
 from pyonednn.planning.view import Frame, View, Words
@@ -28,7 +29,9 @@ EXP = Activate("softmax_exp")
 RECIPROCAL = Activate("pow", 1, -1)
 """One division."""
 
+_PREFETCH_BYTES = 3 << 13  # Past a task's own rows, unless they are very long.
 _MAPPED_VECTORS = 8
+_LIGHT_VECTORS = 16 - EPILOGUE_REGISTERS
 _GATHERED_VECTORS = 2
 _NO_ORIGIN = (0, 0, 0)
 
@@ -84,6 +87,7 @@ class Rows(NamedTuple):
         epilogue: Epilogue,
         divisor: Word | None = None,
         chain: int = ROW_CHAIN,
+        prefetches: bool = False,
     ) -> None:
         """`how` is a fold of src/kernels/row.hpp. "range" stores min and max as terms 0 and 1."""
         words: Words = {"groups": self.groups.length, "rows": self.rows.length}
@@ -105,27 +109,34 @@ class Rows(NamedTuple):
             tails=tails,
             chain=chain,
             divides=divisor is not None,
-            src=terms.view.bind("src", of_terms, words),
+            src=terms.view.bind("src", of_terms, words, self._prefetch(prefetches)),
             steps=bind_steps(terms.steps, "src_step", of_terms, words),
             zero_point=terms.zero_point and terms.zero_point.bind("zero_point", of_rows, words),
             epilogue=epilogue.bind(of_rows, words),
         )
         s.call(conf, **words)
 
-    def map(self, s: ScheduleBuilder, terms: Terms, epilogue: Epilogue) -> None:
-        """Takes each term through the epilogue."""
+    def map(
+        self, s: ScheduleBuilder, terms: Terms, epilogue: Epilogue, prefetches: bool = False
+    ) -> None:
+        """Takes each term through the epilogue.
+
+        A pass that mostly computes should prefetch: the next task then finds its rows at hand.
+        """
         axes = self.axes
         region = tuple([(self.groups, self.rows, self.terms)[axis] for axis in axes])
         src = terms.view.with_axes(axes)
         epilogue = epilogue.after(*terms.steps).map(lambda view: view.with_axes(axes))
         box = Box(tuple([max(span.most, 1) for span in region]), [src, *epilogue.views()])
         gathers = bool(box.gathered(walk.CHANNEL))
-        vectors = _GATHERED_VECTORS if gathers else _MAPPED_VECTORS
+        vectors = widest = _GATHERED_VECTORS if gathers else _MAPPED_VECTORS
+        if is_light(epilogue) and not gathers:  # Two pixels share what changes with the channel.
+            vectors, widest = _LIGHT_VECTORS, _LIGHT_VECTORS // 2
         frame, words = walk.frame(region)
         conf = ElementwiseConf(
             isa=s.isa.features,
-            tiling=walk.Tile.of(box, s.isa.lanes, vectors, widest=vectors).tiling(region, gathers),
-            src=src.bind("src", frame, words),
+            tiling=walk.Tile.of(box, s.isa.lanes, vectors, widest).tiling(region, gathers),
+            src=src.bind("src", frame, words, self._prefetch(prefetches)),
             epilogue=epilogue.bind(frame, words),
         )
         s.call(conf, **words)
@@ -145,5 +156,9 @@ class Rows(NamedTuple):
             terms = terms.then(Combine("sub", mean))
         factor = self.statistic(s, "inverse_deviation")
         inverting = Epilogue(factor, (Activate("linear", 1, epsilon), Activate("sqrt"), RECIPROCAL))
-        self.fold(s, "sum", terms.then(Activate("square")), inverting, divisor=self.terms.length)
+        squares = terms.then(Activate("square"))
+        self.fold(s, "sum", squares, inverting, divisor=self.terms.length, prefetches=not rms)
         return terms.then(Combine("mul", factor))
+
+    def _prefetch(self, wanted: bool) -> int:
+        return _PREFETCH_BYTES if wanted and not self.across else 0

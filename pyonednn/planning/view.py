@@ -117,7 +117,7 @@ class View(NamedTuple):
         stride = self.strides[channel]
         return not isinstance(stride, int) or stride not in (0, ELEMENT_SIZES[self.dtype])
 
-    def bind(self, name: str, frame: Frame, words: Words) -> OperandConf:
+    def bind(self, name: str, frame: Frame, words: Words, prefetch: int = 0) -> OperandConf:
         """Describes the view to a kernel, and adds its argument words."""
         origin, row, pixel, channel, lanes = frame
         block = 0
@@ -147,4 +147,5 @@ class View(NamedTuple):
             per_channel=not same(channel_stride, 0),
             block=block,
             gathered=gathered,
+            prefetch=prefetch,
         )

@@ -63,6 +63,12 @@ void hardswish(Emitter& e, const Tile& tile, const EltwiseStep& step) {
   }
 }
 
+// The same bits as the formula for pow, without its trip through the stack.
+void reciprocal(Emitter& e, const Tile& tile, float numerator) {
+  const auto above = held(e, numerator);
+  for (const Vec& v : tile.values) e.div_f32(v, above, v);
+}
+
 }  // namespace
 
 void inject(Emitter& e, const EltwiseStep& step, Tile& tile) {
@@ -104,6 +110,7 @@ void inject(Emitter& e, const EltwiseStep& step, Tile& tile) {
     case EltwiseAlgorithm::logistic:
       return approximate(transcendentals::logistic);
     case EltwiseAlgorithm::pow:
+      if (step.beta == -1) return reciprocal(e, tile, step.alpha);
       return approximate(transcendentals::pow, step.alpha, step.beta);
     case EltwiseAlgorithm::swish:
       return approximate(transcendentals::swish, step.alpha);

@@ -3,6 +3,11 @@
 #include <bit>
 
 namespace pyonednn {
+namespace {
+
+constexpr int cache_line = 64;
+
+}  // namespace
 
 void OperandConf::add_words(Words& words) const {
   words.push_back(name);
@@ -81,7 +86,11 @@ Elements Cursor::elements(int pixel, int channel, int count) {
 
 void Cursor::load(const Vec& d, int pixel, int channel, int count) {
   if (conf_.per_channel) {
-    load_widened(e_, d, elements(pixel, channel, count));
+    const Elements loaded = elements(pixel, channel, count);
+    if (conf_.prefetch != 0 && channel * size_of(conf_.type) % cache_line == 0) {
+      e_.prefetcht0(e_.ptr[loaded.at(0) + conf_.prefetch]);
+    }
+    load_widened(e_, d, loaded);
   } else if (size_of(conf_.type) == 4) {
     e_.broadcast(d, elements(pixel, 0, 1).at(0), 4);
   } else {

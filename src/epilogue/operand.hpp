@@ -19,7 +19,8 @@ struct OperandConf {
   bool per_channel = false;
   int block = 0;          // channels lie in runs of this power of two; 0 for a single run
   bool gathered = false;  // a vector's channels may straddle blocks, so they move one by one
-  PYONEDNN_FIELDS(name, type, per_row, per_pixel, per_channel, block, gathered);
+  int prefetch = 0;       // unless 0, loads also fetch what lies so many bytes on, for a later call
+  PYONEDNN_FIELDS(name, type, per_row, per_pixel, per_channel, block, gathered, prefetch);
 
   void add_words(Words& words) const;
 };

@@ -40,7 +40,7 @@ void add_saturating(Emitter& e, const Vec& v, const Vec& addend) {
 void add_zero_point_to_s32(Emitter& e, const StoreConf& conf, Tile& tile) {
   Cursor zero_points(e, *conf.zero_point, tile.position);
   tile.combine(
-      e, {.per_pixel = true},
+      e, {.per_pixel = true, .per_channel = true},
       [&](const Vec& zero_point, int pixel, int vector) {
         zero_points.load(zero_point, pixel, vector * tile.lanes, tile.channels_in(vector));
         if (tile.type == DataType::s32) return;

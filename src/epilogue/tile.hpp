@@ -47,6 +47,13 @@ class Tile {
                const std::function<void(const Vec& operand, int pixel, int vector)>& load,
                const std::function<void(const Vec& value, const Vec& operand)>& apply) const {
     const auto operand = e.vec();
+    if (variation.per_pixel && !variation.per_channel) {
+      for (int pixel = 0; pixel < pixels; ++pixel) {
+        load(operand, pixel, 0);
+        for (int vector = 0; vector < vectors; ++vector) apply(at(pixel, vector), operand);
+      }
+      return;
+    }
     for (int vector = 0; vector < vectors; ++vector) {
       for (int pixel = 0; pixel < pixels; ++pixel) {
         const bool new_channels = pixel == 0 && (variation.per_channel || vector == 0);

@@ -43,14 +43,14 @@ def _softmax(
     dst = epilogue.dst
     holds_powers = dst.dtype == "f32" and dst.is_adjacent(rows.axes[-1]) and not reads_dst
     powers = dst if holds_powers else rows.scratch(s, "powers")
-    rows.map(s, rows.below_maximum(s, terms).then(EXP), Epilogue(powers))
+    rows.map(s, rows.below_maximum(s, terms).then(EXP), Epilogue(powers), prefetches=True)
     share = _of_total(s, rows, Terms(powers), RECIPROCAL)
     rows.map(s, Terms(powers, (Combine("mul", share),)), epilogue)
 
 
 def _log_softmax(s: ScheduleBuilder, rows: Rows, terms: Terms, epilogue: Epilogue) -> None:
     powers, differences = rows.scratch(s, "powers"), rows.below_maximum(s, terms)
-    rows.map(s, differences.then(EXP), Epilogue(powers))
+    rows.map(s, differences.then(EXP), Epilogue(powers), prefetches=True)
     logarithm = _of_total(s, rows, Terms(powers), Activate("log"))
     rows.map(s, differences.then(Combine("sub", logarithm)), epilogue)
 
