@@ -63,6 +63,12 @@ def convolution_by(rng, engine, algorithm):
     return run(dnn.ConvolutionForward, engine, tensors, dst="f32", algorithm=algorithm)
 
 
+@case("f32", "int8")
+def deconvolution(rng, engine, dtype):
+    tensors = factors(rng, dtype, (1, 19, 5, 6), (21, 19, 4, 3))
+    return product(dnn.DeconvolutionForward, engine, tensors, strides=2, padding_l=1)
+
+
 @case("f32")
 def backward_data(rng, engine, dtype):
     tensors = {"diff_dst": rng.floats(2, 37, 4, 4), "weights": rng.floats(37, 11, 1, 1)}
