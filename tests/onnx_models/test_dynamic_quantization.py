@@ -1,5 +1,7 @@
 """Models whose scales and zero points are computed by each run."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,8 +9,10 @@ from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 
 import pyonednn as dnn
+from pyonednn.execution import dispatch
 from pyonednn.onnx import Session
 from pyonednn.reference.quantization import dynamic_quantization
+from reproducibility.models import model_of, sample_dims
 from support import strategies
 from support.engines import INT8_ISAS, NATIVE_ISAS, engine_for
 from support.onnx_models import (
@@ -130,10 +134,62 @@ def test_each_layer_is_one_product_with_the_bits_as_written(network, weights, pe
         for x in images(*shape), images(*shape)[:1, :], images(3, *shape[1:]):
             assert_identical(session.run(None, {"x": x}), by_onnx(model, x=x))
         assert len(session._plans.plans()) == 1
+    assert_identical(pickle.loads(pickle.dumps(session)).run(None, {"x": x}), by_onnx(model, x=x))
     # Between the two, a step multiplies the scales of source and weights.
     found = [name.replace("winograd", "direct") for name in implementations(session, x=x)]
     assert found == [name for p in products for name in ("dynamic_quantization", "binary", p)]
     assert relative_error(session.run(None, {"x": x})[0], as_written(plain, x=x)[0]) < 0.03
+
+
+@pytest.mark.parametrize(("weights", "per_channel"), WEIGHT_FORMS)
+def test_an_encoder_is_as_accurate_as_written_and_wholly_native(weights, per_channel):
+    plain, x = model_of("encoder f32"), images(40, *sample_dims("encoder f32"))
+    model, (expected,) = dynamically_quantized(plain, weights, per_channel), as_written(plain, x=x)
+    session = Session(model)
+    ours, theirs = session.run(None, {"x": x})[0], by_onnx(model, x=x)[0]
+    assert relative_error(ours, expected) < 1.1 * relative_error(theirs, expected) < 0.05
+    found = steps(session, x=x)
+    assert "numpy" not in {implementation for _, implementation in found}
+    products = [operator for operator, _ in found if operator.startswith("MatMulInteger+Mul+Add")]
+    assert len(products) == 6 and "Erf" in products[4]
+    assert products[3] == products[5] == "MatMulInteger+Mul+Add+Add"
+
+
+def test_the_reference_runs_it_where_no_code_can(monkeypatch):
+    plain, shape, _ = feed_forward()
+    model, x = dynamically_quantized(plain), images(*shape)
+    monkeypatch.setattr(dispatch, "why_no_code", lambda engine: "of a test")
+    monkeypatch.setattr(dispatch, "_warned", True)
+    session = Session(model)
+    assert_identical(session.run(None, {"x": x}), by_onnx(model, x=x))
+    assert set(implementations(session, x=x)) == {"reference"}
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((2, 3, 5, 8), (2, 3, 8, 5)),
+        ((8,), (2, 8, 5)),
+        ((2, 5, 8), (8,)),
+        ((8,), (8,)),
+        ((0, 8), (8, 5)),
+        ((3, 0), (0, 5)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("is_integer", [False, True])
+def test_both_factors_may_be_quantized_by_the_run(shapes, is_integer):
+    n, feeds = Net([None] * len(shapes[0])), {"x": images(*shapes[0]), "w": images(*shapes[1])}
+    w = n.input("w", [None] * len(shapes[1]))
+    a, b = (n.DynamicQuantizeLinear(factor, outputs=3) for factor in (n.x, w))
+    if is_integer:
+        y = n.Mul(n.Cast(n.MatMulInteger(a[0], b[0], a[2], b[2]), to=1), n.Mul(a[1], b[1]))
+    else:
+        y = n.MatMul(n.DequantizeLinear(*a), n.DequantizeLinear(*b))
+    (x, x_scale, x_zero), (w, w_scale, w_zero) = map(dynamic_quantization, feeds.values())
+    sums = (x.astype(np.int32) - x_zero) @ (w.astype(np.int32) - w_zero)
+    expected = np.asarray(np.float32(sums) * (x_scale * w_scale))
+    assert_identical(Session(n.model(y)).run(None, feeds), [expected])
 
 
 def test_a_nan_reaches_every_output_with_or_without_the_log(monkeypatch):
@@ -207,6 +263,21 @@ def test_qattention_is_what_quantize_dynamic_makes_of_attention(mask, unidirecti
     session = Session(model)
     assert relative_error(session.run(None, {"x": x})[0], as_written(model, x=x)[0]) < 1e-5
     assert implementations(session, x=x)[:3] == ["dynamic_quantization", "binary", "matmul"]
+
+
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_quantized_embeddings_and_their_norm(has_segments):
+    n = Net((2, 7), np.int32)
+    feeds = {"x": n.rng.integers(0, 50, (2, 7), np.int32)}
+    feeds["mask"] = np.int32(np.arange(7) < np.array([[7], [4]]))
+    tables = [n.rng.normal(0, 1, (rows, 32)) for rows in (50, 9, 2)]
+    mask, norm = n.input("mask", (2, 7), np.int32), n.rng.uniform(0.5, 1.5, (2, 32))
+    segments, tables[2] = (mask, tables[2]) if has_segments else ("", "")
+    inputs = (n.x, segments, *tables, *norm, mask)
+    y, _ = n.EmbedLayerNormalization(*inputs, outputs=2, domain="com.microsoft")
+    model = dynamically_quantized(n.model(y))
+    assert [node.op_type for node in model.graph.node] == ["QEmbedLayerNormalization"]
+    assert relative_error(Session(model).run(None, feeds)[0], as_written(model, **feeds)[0]) < 1e-5
 
 
 def test_zero_points_that_do_not_fit_are_named():

@@ -147,7 +147,9 @@ def _load_embed_layer_normalization(
     return [b.load(LAYER_NORMALIZATION, total, scale, shift, epsilon=epsilon), lengths, total]
 
 
-define("com.microsoft.EmbedLayerNormalization", load=_load_embed_layer_normalization)
+EMBED_LAYER_NORMALIZATION = define(
+    "com.microsoft.EmbedLayerNormalization", load=_load_embed_layer_normalization
+)
 
 
 def _key_mask_shape(mask: Shape, *, scores: Sequence[Size], fill: float) -> Shape:

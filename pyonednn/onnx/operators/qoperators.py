@@ -4,6 +4,7 @@ So both forms of a quantized model meet here, and the passes know only one. ONNX
 of a dynamically quantized product likewise become the nodes that `quantize_dynamic` writes.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from pyonednn.base.errors import InvalidArguments, Unimplemented
@@ -13,7 +14,7 @@ from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, cast
 from pyonednn.onnx.operators.copies import CONCAT
 from pyonednn.onnx.operators.integer_products import MATMUL_INTEGER
 from pyonednn.onnx.operators.logic import WHERE
-from pyonednn.onnx.operators.microsoft import PACKED_ATTENTION
+from pyonednn.onnx.operators.microsoft import EMBED_LAYER_NORMALIZATION, PACKED_ATTENTION
 from pyonednn.onnx.operators.normalizations import softmax
 from pyonednn.onnx.operators.pools import AVERAGE_POOL, GLOBAL_AVERAGE_POOL
 from pyonednn.onnx.operators.products import CONV, GEMM, MATMUL
@@ -138,6 +139,23 @@ def _load_qattention(
 define("com.microsoft.QAttention", load=_load_qattention)
 define("com.microsoft.MatMulIntegerToFloat", load=_load_integer_to_float)
 define("com.microsoft.DynamicQuantizeMatMul", load=_load_dynamic_matmul)
+
+
+def _load_qembed(
+    b: Builder, ids: ValueId, segment_ids: Input, /, *others: Input, epsilon: float = 1e-12
+) -> Sequence[ValueId]:
+    """Three tables and the norm's scale and shift, the mask, five scales and five zero points."""
+    stored, mask, scales, zero_points = others[:5], others[5:6], others[6:11], others[11:]
+    if len(zero_points) != len(stored) or not stored:
+        raise InvalidArguments("it must have 18 inputs")
+    reals = (
+        three[0] and _reals(b, *three)[0] for three in zip(stored, scales, zero_points, strict=True)
+    )
+    inputs = (ids, segment_ids, *reals, *mask)
+    return b.load_all(EMBED_LAYER_NORMALIZATION, *inputs, epsilon=epsilon)[:2]
+
+
+define("com.microsoft.QEmbedLayerNormalization", load=_load_qembed)
 
 
 def _reals(b: Builder, *threes: Input) -> list[ValueId]:
