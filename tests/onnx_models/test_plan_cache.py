@@ -48,10 +48,10 @@ def test_small_plans_are_not_bounded_by_a_count(compiled):
 
 def test_plans_are_bounded_by_their_bytes_and_the_least_recently_used_goes(compiled, monkeypatch):
     n, size = Net((1, 256)), 256 * 256 * 4
-    scale = n.input("scale", ())  # Each of its values gives a plan with weights of its own.
+    scale = n.input("scale", ())  # As a slope, each value gets a plan, with weights of its own.
     w = n.DequantizeLinear(n.rng.integers(-9, 9, (256, 256), np.int8), scale)
     monkeypatch.setattr(plan_cache, "MAX_BYTES", 3 * size)
-    session = Session(n.model(n.MatMul(n.x, w)))
+    session = Session(n.model(n.PRelu(n.MatMul(n.x, w), scale)))
     made = []
     for value in (1, 2, 3, 1, 4, 1, 3, 2):
         compiled.clear()
