@@ -98,7 +98,7 @@ FORMS = [
 
 def quantized(model, images, form, **extra_options):
     class Calibration(quantization.CalibrationDataReader):
-        feeds = iter([{"x": images}])
+        feeds = iter([images if isinstance(images, dict) else {"x": images}])
 
         def get_next(self):
             return next(self.feeds, None)

@@ -17,7 +17,7 @@ class Rewriter:
     origins: tuple[Origin, ...]
     nodes: list[Node] = field(default_factory=list)
 
-    def add(self, op: Operator, /, *inputs: ValueId, **attrs: Any) -> ValueId:
+    def add(self, op: Operator, /, *inputs: ValueId | None, **attrs: Any) -> ValueId:
         return self.append(Node(op, inputs, (ValueId(),), self.origins, attrs))
 
     def append(self, node: Node) -> ValueId:

@@ -91,6 +91,11 @@ class Quantization:
         return len(self.scales) == len(self.zero_points) == 1
 
     @property
+    def is_rectified(self) -> bool:
+        """Whether it clamps at the real value 0, as it does where it stands for a ReLU."""
+        return np.iinfo(self.dtype).min in self.zero_points
+
+    @property
     def has_limits(self) -> bool:
         return self.is_per_tensor and 0 < self.scales[0] < 2**100
 

@@ -12,23 +12,52 @@ from pyonednn.onnx.graph import (
     S64,
     Array,
     Builder,
+    Graph,
     Input,
     Node,
     Operator,
+    PrimitiveRequest,
     Rewriter,
+    Role,
     Shape,
     ValueId,
+    broadcasting,
 )
 from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, cast
 from pyonednn.onnx.operators.copies import CONCAT, PAD
 from pyonednn.onnx.operators.logic import WHERE
 from pyonednn.onnx.operators.normalizations import softmax
-from pyonednn.onnx.operators.pointwise import function
+from pyonednn.onnx.operators.pointwise import function, only_f32
 from pyonednn.onnx.operators.products import MATMUL
 from pyonednn.onnx.operators.registry import define
 from pyonednn.onnx.operators.views import EXPAND, RESHAPE, TRANSPOSE, TRANSPOSE_MATRICES
+from pyonednn.primitives.attention import Attention
 
 _HEADS_AND_TOKENS_SWAPPED = [0, 2, 1, 3]
+
+
+def _attention(node: Node, graph: Graph) -> PrimitiveRequest:
+    *batch, queries, _ = graph.shape(node.output)
+    query, key, value = (graph.shape(node.input(position)) for position in range(3))
+    keys, depth = key[-2:]
+    matrices = {"query": (queries, depth), "key": (keys, depth), "value": (keys, value[-1])}
+    roles = {
+        name: Role(position, (*broadcasting(shape[:-2], tuple(batch)), *matrices[name]))
+        for position, (name, shape) in enumerate(zip(matrices, (query, key, value), strict=True))
+    }
+    if mask := node.inputs[3]:
+        roles["mask"] = Role(3, broadcasting(graph.shape(mask), (*batch, queries, keys)))
+    return PrimitiveRequest(Attention, node, roles, node.attrs)
+
+
+ATTENTION = Operator(
+    "FusedAttention",
+    dtype=only_f32,
+    shape=lambda query, key, value, mask, **_: (*query[:-1], value[-1]),
+    primitive=_attention,
+    along_rows=True,
+)
+"""Its query has all of the result's batch dims."""
 
 
 def _head_dims(x: Shape, *, heads: int) -> Shape:

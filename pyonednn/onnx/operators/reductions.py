@@ -5,7 +5,7 @@ In f32 they run as a primitive, and its reference folds constants. Other types a
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,14 +80,20 @@ REDUCTION = Operator(
 """It keeps the dims of its `axes`, which are sorted and not negative."""
 
 
+def _is_pool(algorithm: str, shape: Shape, attrs: Mapping[str, Any]) -> bool:
+    """A mean over an image, also one whose channels are last, is quicker as a global pool."""
+    kept = sorted(set(range(len(shape))).difference(_reduced_axes(len(shape), **attrs)))
+    is_spatial = 4 <= len(shape) <= 5 and kept in ([0, 1], [0, len(shape) - 1])
+    return algorithm == "mean" and is_spatial and "and_later_axes" not in attrs and all(shape)
+
+
 def _lower(algorithm: str, r: Rewriter, node: Node) -> ValueId | None:
     x, (shape, dtype) = node.source, r.graph.types[node.source]
     if dtype != F32:
         return None
     axes = _reduced_axes(len(shape), **node.attrs)
     kept = [axis for axis in range(len(shape)) if axis not in axes]
-    is_spatial = 4 <= len(shape) <= 5 and kept in ([0, 1], [0, len(shape) - 1])
-    if algorithm == "mean" and is_spatial and all(shape) and "and_later_axes" not in node.attrs:
+    if _is_pool(algorithm, shape, node.attrs):
         y = global_average(r, x if kept == [0, 1] else r.add(TRANSPOSE, x, perm=[*kept, *axes]))
     else:
         y = r.add(REDUCTION, x, axes=axes, algorithm=algorithm)
@@ -132,11 +138,15 @@ def _reduce(algorithm: str, x: Array, **attrs: Any) -> Array:
     reduced = _reduced_axes(x.ndim, **attrs)
     kept = [axis for axis in range(x.ndim) if axis not in reduced]
     count, length = (math.prod(x.shape[axis] for axis in axes) for axes in (kept, reduced))
-    rows = x.transpose((*kept, *reduced)).reshape(count, length)
-    if x.dtype == F32:
-        results = reference.reduction(rows, algorithm, (count, 1))
+    turned = x.transpose((*kept, *reduced))
+    if x.dtype != F32:
+        results = np.asarray(_FOLDS[algorithm](turned.reshape(count, length))).astype(x.dtype)
+    elif _is_pool(algorithm, x.shape, attrs):
+        results = reference.pooling(
+            turned, kernel=turned.shape[2:], algorithm="avg_exclude_padding"
+        )
     else:
-        results = np.asarray(_FOLDS[algorithm](rows)).astype(x.dtype)
+        results = reference.reduction(turned.reshape(count, length), algorithm, (count, 1))
     return results.reshape(_reduced(x.shape, **attrs))
 
 

@@ -22,6 +22,7 @@ from pyonednn.onnx.graph import (
 from pyonednn.onnx.operators.copies import PAD, pad_widths
 from pyonednn.onnx.operators.pointwise import BINARY, MAP, only_quantizes
 from pyonednn.onnx.operators.products import CONV, CONV_TRANSPOSE
+from pyonednn.onnx.operators.views import RESHAPE
 from pyonednn.onnx.passes.epilogues import grow_epilogues
 from pyonednn.onnx.passes.quantization import per_tensor_dequantizer
 from pyonednn.onnx.passes.recognition import recognize
@@ -56,9 +57,15 @@ def fuse(graph: Graph) -> None:
 def _drop_idle_nodes(graph: Graph) -> bool:
     """Exporters leave nodes that matter only to other shapes. Tells if there were any."""
     aliases: dict[ValueId, ValueId] = {}
+    reshaped: dict[ValueId, ValueId] = {}
     nodes = []
     for node in graph.nodes:
         node = node.renamed(aliases)
+        if node.op is RESHAPE and node.source in reshaped:  # The first of two may need a copy.
+            attrs = {"shape": graph.shape(node.output), "allowzero": 1}
+            node = replace(node.reading(0, reshaped[node.source]), attrs=attrs)
+        if node.op is RESHAPE:
+            reshaped[node.output] = node.source
         if _changes_nothing(graph, node):
             aliases[node.output] = node.source
         else:

@@ -4,21 +4,21 @@ The operators that name them load as the same spelling, so a model gives the sam
 """
 
 from pyonednn.onnx.graph import Graph, Node
+from pyonednn.onnx.passes.recognition.attention import as_attention
 from pyonednn.onnx.passes.recognition.gelu import as_gelu
-from pyonednn.onnx.passes.recognition.match import Match
+from pyonednn.onnx.passes.recognition.matcher import Matcher
 from pyonednn.onnx.passes.recognition.normalization import as_normalization
 
 
 def recognize(graph: Graph) -> None:
     """Replaces each pattern's last node. The others stay only if something else reads them."""
-    writers, readers = graph.writers(), graph.readers()
+    matcher = Matcher(graph)
     nodes: list[Node] = []
     for node in graph.nodes:
-        for rule in (as_normalization, as_gelu) if node.op.primitive else ():
-            match = Match(graph, writers, node, readers[node.output])
-            if result := rule(match, node):
-                nodes += match.replacement(result)
-                writers[node.output] = nodes[-1]
+        for rule in (as_normalization, as_gelu, as_attention) if node.op.primitive else ():
+            matcher.begin(node)
+            if result := rule(matcher, node):
+                nodes += matcher.replacement(result)
                 break
         else:
             nodes.append(node)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from pyonednn.onnx.graph import Node, ValueId
 from pyonednn.onnx.operators.pointwise import BINARY, MAP
-from pyonednn.onnx.passes.recognition.match import Match
+from pyonednn.onnx.passes.recognition.matcher import Matcher
 from pyonednn.values.post_ops import Eltwise
 
 _Polynomial: TypeAlias = Mapping[tuple[int, int], float]
@@ -25,7 +25,7 @@ _TOLERANCE = 1e-5  # Models write the constants with five digits or more.
 _NODES_AFTER_GATE, _NODES_BEFORE_GATE = 3, 5
 
 
-def as_gelu(m: Match, node: Node) -> ValueId | None:
+def as_gelu(m: Matcher, node: Node) -> ValueId | None:
     if node.op is not BINARY or node.attrs["algorithm"] not in ("mul", "div", "add"):
         return None
     for value in _ancestors(m, node.output, _NODES_AFTER_GATE):
@@ -48,12 +48,12 @@ def as_gelu(m: Match, node: Node) -> ValueId | None:
     return None
 
 
-def _arithmetic(m: Match, value: ValueId) -> Node | None:
+def _arithmetic(m: Matcher, value: ValueId) -> Node | None:
     node = m.writer(value, BINARY, MAP)
     return node if node and (node.op is BINARY or node.epilogue in _POWERS) else None
 
 
-def _ancestors(m: Match, value: ValueId, depth: int) -> Iterator[ValueId]:
+def _ancestors(m: Matcher, value: ValueId, depth: int) -> Iterator[ValueId]:
     """`value`, and what arithmetic makes it of, nearest first."""
     values = [value]
     for _ in range(depth + 1):
@@ -63,7 +63,7 @@ def _ancestors(m: Match, value: ValueId, depth: int) -> Iterator[ValueId]:
 
 
 def _expanded(
-    m: Match,
+    m: Matcher,
     value: ValueId,
     variables: Mapping[Hashable, tuple[int, int]],
     parts: list[Node],

@@ -7,14 +7,14 @@ from pyonednn.onnx.graph import Node, ValueId
 from pyonednn.onnx.operators.normalizations import NORMALIZATION
 from pyonednn.onnx.operators.reductions import REDUCTION
 from pyonednn.onnx.operators.views import RESHAPE
-from pyonednn.onnx.passes.recognition.match import Match
+from pyonednn.onnx.passes.recognition.matcher import Matcher
 from pyonednn.values.post_ops import Eltwise
 
 _SQRT, _SQUARE = Eltwise("sqrt"), Eltwise("square")
 _RECIPROCAL, _RECIPROCAL_SQRT = Eltwise("pow", 1, -1), Eltwise("pow", 1, -0.5)
 
 
-def as_normalization(m: Match, node: Node) -> ValueId | None:
+def as_normalization(m: Matcher, node: Node) -> ValueId | None:
     for x, radicand in _quotients_by_roots(m, node.output):
         for mean_square, constant in m.operands(radicand, "add"):
             epsilon, (squares, axes) = m.number(constant), _mean(m, mean_square)
@@ -32,7 +32,7 @@ def as_normalization(m: Match, node: Node) -> ValueId | None:
     return None
 
 
-def _quotients_by_roots(m: Match, value: ValueId) -> Iterator[tuple[ValueId, ValueId | None]]:
+def _quotients_by_roots(m: Matcher, value: ValueId) -> Iterator[tuple[ValueId, ValueId | None]]:
     """Each (x, y) for which `value` may be x / sqrt(y)."""
     for x, root in m.operands(value, "div"):
         yield x, m.argument(root, _SQRT)
@@ -44,7 +44,7 @@ def _quotients_by_roots(m: Match, value: ValueId) -> Iterator[tuple[ValueId, Val
                 yield x, m.argument(root, _SQRT)
 
 
-def _mean(m: Match, value: ValueId) -> tuple[ValueId | None, int]:
+def _mean(m: Matcher, value: ValueId) -> tuple[ValueId | None, int]:
     """What `value` is the mean of, and over how many of its last axes."""
     node = m.writer(value, REDUCTION)
     if node and node.attrs["algorithm"] == "mean":
@@ -54,20 +54,20 @@ def _mean(m: Match, value: ValueId) -> tuple[ValueId | None, int]:
     return None, 0
 
 
-def _squared(m: Match, value: ValueId | None) -> ValueId | None:
+def _squared(m: Matcher, value: ValueId | None) -> ValueId | None:
     twice = (a for a, b in m.operands(value, "mul") if m.identity(a) == m.identity(b))
     return m.argument(value, _SQUARE) or next(twice, None)
 
 
-def _uncentred(m: Match, value: ValueId, axes: int) -> ValueId | None:
+def _uncentred(m: Matcher, value: ValueId, axes: int) -> ValueId | None:
     for x, mean in m.operands(value, "sub"):
         source, over = _mean(m, mean)
         if source and over == axes and m.identity(source) == m.identity(x):
-            return x
+            return None if m.may_be_rectified(value) else x
     return None
 
 
-def _normalized(m: Match, x: ValueId, axes: int, **attrs: float) -> ValueId:
+def _normalized(m: Matcher, x: ValueId, axes: int, **attrs: float) -> ValueId:
     if axes == 1:
         return m.r.add(NORMALIZATION, x, **attrs)
     shape = m.graph.shape(x)

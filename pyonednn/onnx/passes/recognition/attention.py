@@ -1,0 +1,252 @@
+"""`softmax(query @ key.T * scale + mask) @ value`, wherever the scale and masks are applied."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pyonednn.base.sizes import same
+from pyonednn.onnx.graph import F32, Node, Quantization, Shape, ValueId
+from pyonednn.onnx.operators.attention import ATTENTION, BAND_MASK, is_causal
+from pyonednn.onnx.operators.logic import IS_NAN, WHERE
+from pyonednn.onnx.operators.normalizations import SOFTMAX
+from pyonednn.onnx.operators.pointwise import BINARY, dequantized
+from pyonednn.onnx.operators.products import MATMUL
+from pyonednn.onnx.operators.views import EXPAND, RESHAPE, TRANSPOSE, TRANSPOSE_MATRICES
+from pyonednn.onnx.passes.recognition.matcher import Matcher
+
+_HIGHEST_FILL = -1e9
+"""Adding so low a number hides a score as replacing it does."""
+_MOST_SCORE_NODES = 8
+_MODERATE = 2.0**40
+
+
+class _Mask(NamedTuple):
+    """Added, or with a `fill` a condition: the scores stay where it equals `keeps`."""
+
+    value: ValueId
+    batch: Shape
+    """Of the scores that it is applied to."""
+    fill: float | None = None
+    keeps: bool = False
+
+
+@dataclass
+class _Scores:
+    product: Node
+    scale: float = 1
+    masks: list[_Mask] = field(default_factory=list)
+    is_regrouped: bool = False
+    """Their batch dims are reshaped on the way."""
+
+
+class _Factor(NamedTuple):
+    """`base * scale`, perhaps quantized and transposed, with its batch dims reshaped to `batch`."""
+
+    base: ValueId
+    how: Quantization | None
+    transposed: bool
+    scale: float
+    batch: Shape
+
+
+def as_attention(m: Matcher, node: Node) -> ValueId | None:
+    if not m.writer(node.output, MATMUL) or node.attrs.get("transposed"):
+        return None
+    how = node.dequantize.get(0)
+    if not (weights := _before_rounding(m, node.source, how) if how else node.source):
+        return None
+    weights = _without_nan_guard(m, weights)
+    softmax = m.writer(_without_regrouping(m, weights), SOFTMAX)
+    if not softmax or softmax.attrs != {"axis": -1, "algorithm": "softmax"}:
+        return None
+    if not (scores := _scores(m, m.take(softmax).source, _MOST_SCORE_NODES)):
+        return None
+    product, result = m.take(scores.product), m.graph.shape(node.output)
+    if m.is_weights(product.input(1)) or m.is_weights(node.input(1)):
+        return None
+    if m.graph.shape(product.output)[-1] != m.graph.shape(weights)[-1]:
+        return None  # A mask spreads one key.
+    masks = [mask._replace(value=m.unrounded(mask.value)) for mask in scores.masks]
+    # From here on, what is quantized lies outside the pattern, unless a scale precedes it.
+    is_rounded, m.skips_rounding = m.skips_rounding, False
+    query, key = (_unscaled_factor(m, product, position, is_rounded) for position in (0, 1))
+    key = key._replace(transposed=key.transposed == bool(product.attrs.get("transposed")))
+    factors = [query, key, _factor(m, node, 1)]
+    scale = scores.scale * query.scale * key.scale
+    if not (1 / _MODERATE < abs(scale) < _MODERATE and m.graph.shape(product.source)[-1]):
+        return None
+
+    if (batch := _batch_before_merging(m, factors, masks, result[:-2])) is not None:
+        factors = [each._replace(batch=batch) for each in factors]
+    elif scores.is_regrouped or not _same_dims(*map(m.graph.shape, (softmax.output, node.source))):
+        return None
+    else:
+        batch = result[:-2]
+    q, k, v = (_matrices(m, each) for each in factors)
+    q = m.r.add(EXPAND, q, shape=(*batch, result[-2], m.graph.shape(q)[-1]))
+    pairs = zip((q, k, v), factors, strict=True)
+    q, k, v = (dequantized(m.r, x, each.how) if each.how else x for x, each in pairs)
+    added = [mask for mask in masks if not _is_causal(m, mask)]
+    total = None
+    for term in (_term(m, mask) for mask in added):
+        total = m.r.add(BINARY, total, term, algorithm="add") if total else term
+    y = m.r.add(ATTENTION, q, k, v, total, scale=scale, causal=len(added) < len(masks))
+    return y if _same_dims(batch, result[:-2]) else m.r.add(RESHAPE, y, shape=result, allowzero=1)
+
+
+def _batch_before_merging(
+    m: Matcher, factors: Sequence[_Factor], masks: Sequence[_Mask], merged: Shape
+) -> Shape | None:
+    """Some models merge heads and batch into one dim, which takes a copy, and part them to mask.
+
+    This gives the dims to work in instead, unless a factor is broadcast.
+    """
+    batch, *others = [mask.batch for mask in masks] or [m.graph.shape(factors[0].base)[:-2]]
+    is_whole = same(math.prod(batch), math.prod(merged))
+    agree = all(_same_dims(other, batch) for other in others)
+    return (
+        batch if is_whole and agree and all(_same_dims(f.batch, merged) for f in factors) else None
+    )
+
+
+def _same_dims(a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and all(map(same, a, b))
+
+
+def _without_nan_guard(m: Matcher, value: ValueId) -> ValueId:
+    """PyTorch turns the NaNs of a wholly masked row to zeros, which the primitive gives anyway."""
+    if where := m.writer(value, WHERE):
+        condition, zero, weights = where.reads
+        test = m.writer(condition, IS_NAN)
+        if test and m.unrounded(test.source) is m.unrounded(weights) and m.number(zero) == 0:
+            m.take(where)
+            return m.take(test).source
+    return value
+
+
+def _without_regrouping(m: Matcher, value: ValueId) -> ValueId:
+    """What `value` is a reshape of, where that changes only the batch dims."""
+    while node := m.writer(value, RESHAPE):
+        before, after = m.graph.shape(node.source), m.graph.shape(value)
+        if len(before) < 2 or not _same_dims(before[-2:], after[-2:]):
+            break
+        value = node.source
+    return value
+
+
+def _before_rounding(m: Matcher, stored: ValueId, how: Quantization) -> ValueId | None:
+    """What was quantized to `stored`, and then perhaps regrouped."""
+    quantizer = m.quantizer(_without_regrouping(m, stored), how) if m.skips_rounding else None
+    return quantizer.source if quantizer else None
+
+
+def _unscaled(m: Matcher, value: ValueId) -> tuple[ValueId, float] | None:
+    node = m.writer(value, BINARY)
+    if not node or node.attrs["algorithm"] not in ("mul", "div"):
+        return None
+    divides = node.attrs["algorithm"] == "div"
+    for x, constant in (node.reads,) if divides else (node.reads, node.reads[::-1]):
+        number = m.number(constant)
+        if number and len(m.graph.shape(x)) == len(m.graph.shape(value)):
+            m.take(node)
+            return x, 1 / number if divides else number
+    return None
+
+
+def _scores(m: Matcher, value: ValueId, depth: int) -> _Scores | None:
+    if m.may_be_rectified(value):
+        return None
+    if product := m.writer(value, MATMUL):
+        return _Scores(product)
+    if not depth:
+        return None
+    source = _without_regrouping(m, value)
+    if m.unrounded(source) is source and (dequantizer := m.dequantizer(source)):
+        how = dequantizer.dequantize[0]
+        real = None if how.is_rectified else _before_rounding(m, dequantizer.source, how)
+        source = real or source
+    if source is not value:
+        if scores := _scores(m, source, depth - 1):
+            scores.is_regrouped = True
+        return scores
+    if scaled := _unscaled(m, value):
+        scores = _scores(m, scaled[0], depth - 1)
+        if not scores or scores.masks:
+            return None
+        scores.scale *= scaled[1]
+        return scores
+    batch = m.graph.shape(value)[:-2]
+    choices = [(x, _Mask(term, batch)) for x, term in m.operands(value, "add")]
+    if where := m.writer(value, WHERE):
+        condition, a, b = m.take(where).reads
+        for x, fill, keeps in ((a, m.number(b), True), (b, m.number(a), False)):
+            if fill is not None and fill <= _HIGHEST_FILL:
+                choices.append((x, _Mask(condition, batch, fill, keeps)))
+    for x, mask in choices:
+        if scores := _scores(m, x, depth - 1):
+            scores.masks.append(mask)
+            return scores
+    return None
+
+
+def _factor(m: Matcher, product: Node, position: int) -> _Factor:
+    x, how = product.input(position), product.dequantize.get(position)
+    if how and not how.is_per_tensor:
+        x, how = dequantized(m.r, x, how), None
+    return _behind_views(m, _Factor(x, how, False, 1, m.graph.shape(x)[:-2]))
+
+
+def _behind_views(m: Matcher, factor: _Factor) -> _Factor:
+    x, how, transposed, *_ = factor
+    while True:
+        x = _without_regrouping(m, x)
+        *others, rows, columns = range(len(m.graph.shape(x)))
+        swapped = [*others, columns, rows]
+        turn = m.writer(x, TRANSPOSE, TRANSPOSE_MATRICES)
+        if turn and (turn.op is TRANSPOSE_MATRICES or turn.attrs.get("perm") == swapped):
+            x, transposed = turn.source, not transposed
+        elif dequantizer := m.dequantizer(x):
+            x, how = dequantizer.source, dequantizer.dequantize[0]
+        else:
+            return factor._replace(base=x, how=how, transposed=transposed)
+
+
+def _unscaled_factor(m: Matcher, product: Node, position: int, is_rounded: bool) -> _Factor:
+    factor = _factor(m, product, position)
+    while True:
+        quantizer = m.quantizer(factor.base, factor.how) if factor.how and is_rounded else None
+        if not (found := _unscaled(m, quantizer.source if quantizer else factor.base)):
+            return factor
+        scaled = factor._replace(base=found[0], how=None, scale=factor.scale * found[1])
+        factor = _behind_views(m, scaled)
+
+
+def _matrices(m: Matcher, factor: _Factor) -> ValueId:
+    shape = (*factor.batch, *m.graph.shape(factor.base)[-2:])
+    x = m.r.add(RESHAPE, factor.base, shape=shape, allowzero=1)
+    return m.r.add(TRANSPOSE_MATRICES, x) if factor.transposed else x
+
+
+def _is_causal(m: Matcher, mask: _Mask) -> bool:
+    band = m.writer(mask.value, BAND_MASK)
+    return bool(band and is_causal(band))
+
+
+def _unexpanded(m: Matcher, value: ValueId) -> ValueId:
+    while spread := m.writer(value, EXPAND):
+        value = spread.source
+    return value
+
+
+def _term(m: Matcher, mask: _Mask) -> ValueId:
+    """What a mask adds. The primitive broadcasts it, so it need not be expanded."""
+    value = _unexpanded(m, mask.value)
+    if mask.fill is not None:
+        zero, fill = (m.graph.add_constant(np.array(number, F32)) for number in (0, mask.fill))
+        return m.r.add(WHERE, value, *((zero, fill) if mask.keeps else (fill, zero)))
+    if where := m.writer(value, WHERE):
+        return m.r.add(WHERE, *(_unexpanded(m, each) for each in where.reads))
+    return value
