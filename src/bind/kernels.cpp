@@ -28,6 +28,7 @@ void bind_kernels(nanobind::module_& module) {
   bind_conf<StaggeredSegment>(module, "StaggeredSegment")
       .def_prop_ro("capacity", &StaggeredSegment::capacity)
       .def_prop_ro("added_offset", &StaggeredSegment::added_offset)
+      .def_prop_ro("has_couples", &StaggeredSegment::has_couples)
       .def_prop_ro("list_offset", &StaggeredSegment::list_offset)
       .def_prop_ro("nbytes", &StaggeredSegment::bytes);
   module.attr("EMULATED_FMA_REGISTERS") = emulated_fma_registers;

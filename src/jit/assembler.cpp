@@ -132,13 +132,13 @@ void Assembler::repeat(int64_t count, const std::function<void()>& body) {
   count_down(counter, body);
 }
 
-void Assembler::sweep(const Gpr& position, const Source& end, std::span<const int> runs,
+void Assembler::sweep(const Gpr& position, const Source& end, std::span<const int> pieces,
                       const std::function<void(int)>& body) {
-  for (const int run : runs) {
-    require(run > 0, "a run is not empty");
+  for (const int piece : pieces) {
+    require(piece > 0, "a piece is not empty");
     const auto compare_reach = [&] {
       const auto reach = gpr();
-      lea(reach, ptr[position + run]);
+      lea(reach, ptr[position + piece]);
       cmp(reach, end);
     };
     Xbyak::Label again;
@@ -146,8 +146,8 @@ void Assembler::sweep(const Gpr& position, const Source& end, std::span<const in
     compare_reach();
     jg(done);
     L(again);
-    body(run);
-    add(position, run);
+    body(piece);
+    add(position, piece);
     compare_reach();
     jle(again);
     L(done);

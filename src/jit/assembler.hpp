@@ -29,7 +29,7 @@ using Code = std::vector<uint8_t>;
 // A register, a constant, or memory at any address.
 using Source = Xbyak::Operand;
 
-// The runs of a `sweep` that takes single steps.
+// The pieces of a `sweep` that takes single steps.
 inline constexpr std::array one_by_one{1};
 
 class Assembler : public Xbyak::CodeGenerator {
@@ -63,9 +63,9 @@ class Assembler : public Xbyak::CodeGenerator {
   // Runs the body `count` times; a count below 1 skips it.
   void repeat(const Source& count, const std::function<void()>& body);
   void repeat(int64_t count, const std::function<void()>& body);
-  // Advances `position` to `end`, taking each of `runs` in turn for as long as it fits.
-  void sweep(const Gpr& position, const Source& end, std::span<const int> runs,
-             const std::function<void(int run)>& body);
+  // Advances `position` to `end`, taking each of `pieces` in turn for as long as it fits.
+  void sweep(const Gpr& position, const Source& end, std::span<const int> pieces,
+             const std::function<void(int piece)>& body);
   // Lends the body `bytes` of stack, aligned to a cache line.
   void with_stack(int bytes, const std::function<void(const Gpr& buffer)>& body);
   // Makes the body callable at `entry`. It preserves the general registers that it borrows, and

@@ -61,6 +61,33 @@ void mark_unsafe_pairs(Emitter& e, const Vec& d, const Vec& weights) {
   vex ? e.vpcmpgtw(d, d, limit) : e.pcmpgtw(d, limit);
 }
 
+// The larger of those two sums is half of sum(|w|) + |sum(w)|.
+void mark_unsafe_couples(Emitter& e, const Vec& d, const Location& first, const Location& second) {
+  require(!e.has(Feature::avx512), "AVX-512 compares into masks");
+  const bool vex = e.has(Feature::avx);
+  const auto ones = e.splat_bits(0x01010101);
+  const auto sum = e.vec();
+  const auto magnitude = e.vec();
+  e.zero(sum);
+  e.zero(magnitude);
+  for (const Location& term : {first, second}) {
+    const auto weights = e.vec();
+    const auto pairs = e.vec();
+    e.move(weights, e.ptr[term]);
+    e.move(pairs, ones);
+    e.byte_products(pairs, pairs, weights);
+    e.add_s16(sum, sum, pairs);
+    vex ? e.vpabsb(weights, weights) : e.pabsb(weights, weights);
+    e.byte_products(weights, weights, ones);
+    e.add_s16(magnitude, magnitude, weights);
+  }
+  const auto limit = e.splat_bits(0x01000100);
+  vex ? e.vpabsw(sum, sum) : e.pabsw(sum, sum);
+  e.add_s16(sum, sum, magnitude);
+  vex ? e.vpcmpgtw(sum, sum, limit) : e.pcmpgtw(sum, limit);
+  e.or_bits(d, d, sum);
+}
+
 void jump_if_any(Emitter& e, const Vec& v, const Source& bits, const Xbyak::Label& target) {
   require(!e.has(Feature::avx512), "AVX-512 tests into masks");
   e.with_operand(bits, [&](const Source& safe) {

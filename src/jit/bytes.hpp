@@ -29,6 +29,10 @@ class ByteInterleaver {
 // that Dot::safe_u8s8 could saturate, else to zero. Not for AVX-512, which compares into masks.
 void mark_unsafe_pairs(Emitter& e, const Vec& d, const Vec& weights);
 
+// The same for two terms whose products are to be added in s16: marks in `d` each pair whose four
+// positive weights, or negative ones, sum to more than 128 in magnitude. It keeps d's other marks.
+void mark_unsafe_couples(Emitter& e, const Vec& d, const Location& first, const Location& second);
+
 // Jumps if v has any of these bits. Not for AVX-512.
 void jump_if_any(Emitter& e, const Vec& v, const Source& bits, const Xbyak::Label& target);
 

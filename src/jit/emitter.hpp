@@ -87,6 +87,10 @@ class Emitter : public Assembler {
   // additions off the ports that multiply.
   void two_dots(Dot kind, const Vec& sum0, const Vec& sum1, const Vec& a, const Vec& b0,
                 const Vec& b1);
+  // The two halves of a Dot::safe_u8s8: the sum of each pair of products in s16, and their addition
+  // to `sum`, which uses them up. In between, `add_s16` may join those of several terms.
+  void byte_products(const Vec& d, const Vec& a, const Source& b);
+  void add_byte_products(const Vec& sum, const Vec& products);
   // Keeps the constant that `dot` needs, if any, in a register while the body runs.
   void holding_dot_constant(Dot kind, const std::function<void()>& body);
   // The same as `dot`, from a sum of zero.

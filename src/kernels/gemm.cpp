@@ -1,12 +1,13 @@
 #include "kernels/gemm.hpp"
 
+#include <array>
+
 #include "kernels/stagger.hpp"
 
 namespace pyonednn {
 namespace {
 
-// A tap this short is unrolled whole.
-constexpr int longest_unrolled_tap = 12;
+constexpr int entry = sizeof(StaggeredSegment::Offset);
 
 class GemmGenerator {
  public:
@@ -19,6 +20,8 @@ class GemmGenerator {
     if (conf_.prefetches) ahead_.emplace(e_.gpr());
     for_each_tile(e_, conf_.tiling, [&](const Position& position, int pixels, int channels) {
       Tile tile(e_, position, pixels, channels, accumulator_of(conf_.dot));
+      require(conf_.dot != Dot::safe_u8s8 || tile.vectors <= staggered_panels,
+              "a tile's panels share their offsets");
       start_sums(tile);
       accumulate(tile);
       for (const Vec& sum : tile.values) e_.end_dots(conf_.dot, sum);
@@ -28,9 +31,12 @@ class GemmGenerator {
   }
 
  private:
+  StaggeredSegment segment() const { return {conf_.terms, conf_.b_term}; }
+  bool has_couples() const { return conf_.dot == Dot::safe_u8s8 && segment().has_couples(); }
+
   void start_sums(const Tile& tile) {
     // Where a product takes an addition of its own, the first of a single tap needs none.
-    from_zero_ = !conf_.start && conf_.tap_levels == 0 && conf_.terms > 0 &&
+    from_zero_ = !conf_.start && conf_.tap_levels == 0 && conf_.terms > 0 && !has_couples() &&
                  e_.dot_temporaries(conf_.dot) > 0;
     if (conf_.start) {
       Cursor sums(e_, *conf_.start, tile.position);
@@ -68,6 +74,7 @@ class GemmGenerator {
   }
 
   void tap(const Tile& tile, const Gpr& a, const Gpr& b) {
+    if (has_couples()) return coupled_tap(tile, a, b);
     if (conf_.dot == Dot::safe_u8s8) return staggered_tap(tile, a, b);
     all_terms(a, conf_.a_term, b,
               [&](int i) { term(tile, a + i * conf_.a_term, b + i * conf_.b_term); });
@@ -75,17 +82,13 @@ class GemmGenerator {
 
   // Each term has its offset in A in a list, and the weights may have added some terms.
   void staggered_tap(const Tile& tile, const Gpr& a, const Gpr& b) {
-    require(tile.vectors <= staggered_panels, "a tile's panels share their offsets");
-    const StaggeredSegment layout{conf_.terms, conf_.b_term};
-    constexpr int entry = sizeof(StaggeredSegment::Offset);
+    const StaggeredSegment layout = segment();
     const auto list = e_.gpr();
     const auto added = e_.gpr();
     e_.lea(list, e_.ptr[b + layout.list_offset()]);
     e_.mov(added.cvt32(), e_.dword[b + layout.added_offset()]);
     const auto listed_term = [&](int i) {
-      const auto offset = e_.gpr();
-      e_.movzx(offset.cvt32(), e_.word[list + i * entry]);
-      term(tile, a + offset, b + i * conf_.b_term);
+      term(tile, a + listed_offset(list, i), b + i * conf_.b_term);
     };
     const int next = all_terms(list, entry, b, listed_term);
     e_.repeat(added, [&] {
@@ -95,16 +98,55 @@ class GemmGenerator {
     });
   }
 
+  void coupled_tap(const Tile& tile, const Gpr& a, const Gpr& b) {
+    const StaggeredSegment layout = segment();
+    const auto list = e_.gpr();
+    const auto left = e_.gpr();
+    // Makes `left` turns, each of so many terms.
+    const auto loop = [&](int terms, const std::function<void()>& body) {
+      Xbyak::Label again;
+      Xbyak::Label done;
+      e_.test(left, left);
+      e_.jle(done);
+      e_.L(again);
+      fetch_ahead();
+      body();
+      e_.add(list, terms * entry);
+      e_.add(b, terms * conf_.b_term);
+      e_.dec(left);
+      e_.jnz(again);
+      e_.L(done);
+    };
+    e_.lea(list, e_.ptr[b + layout.list_offset()]);
+    e_.mov(left.cvt32(), e_.dword[b + layout.added_offset()]);
+    e_.add(left, conf_.terms);
+    e_.push(left);
+    e_.mov(left.cvt32(), e_.dword[b + layout.couples_offset()]);
+    for (int half = 0; half < 2; ++half) e_.sub(e_.qword[e_.rsp], left);
+    loop(2, [&] { couple(tile, {a + listed_offset(list, 0), a + listed_offset(list, 1)}, b); });
+    e_.pop(left);
+    loop(1, [&] { term(tile, a + listed_offset(list, 0), b); });
+  }
+
+  Scoped<Gpr> listed_offset(const Gpr& list, int i) {
+    auto offset = e_.gpr();
+    e_.movzx(offset.cvt32(), e_.word[list + i * entry]);
+    return offset;
+  }
+
+  void fetch_ahead() {
+    if (!ahead_) return;
+    e_.prefetcht1(e_.ptr[*ahead_]);
+    e_.add(*ahead_, e_.argument("prefetch_stride"));
+  }
+
   // `emit(i)` makes the term that lies i beyond `b` and `cursor`, both of which the loop moves.
   // Returns the i of a term that would follow the last.
   int all_terms(const Gpr& cursor, int cursor_term, const Gpr& b,
                 const std::function<void(int)>& emit) {
     const auto terms = [&](int first, int count) {
       for (int i = 0; i < count; ++i) {
-        if (ahead_ && i % gemm_unroll == 0) {
-          e_.prefetcht1(e_.ptr[*ahead_]);
-          e_.add(*ahead_, e_.argument("prefetch_stride"));
-        }
+        if (i % gemm_unroll == 0) fetch_ahead();
         emit(first + i);
       }
     };
@@ -121,7 +163,7 @@ class GemmGenerator {
     // The odd terms come first, so that the very first is outside the loop.
     const int peeled = from_zero_ ? 1 : 0;
     const int looped =
-        conf_.terms > longest_unrolled_tap ? (conf_.terms - peeled) / gemm_unroll : 0;
+        conf_.terms > longest_unrolled_segment ? (conf_.terms - peeled) / gemm_unroll : 0;
     const int odd = conf_.terms - looped * gemm_unroll;
     terms(0, odd);
     e_.repeat(looped, [&] { turn(odd, gemm_unroll); });
@@ -151,6 +193,32 @@ class GemmGenerator {
       }
     }
     from_zero_ = false;
+  }
+
+  // The products of the last vector overwrite the lanes of A, and any other's take registers.
+  void couple(const Tile& tile, const std::array<Location, 2>& a, const Location& b) {
+    const auto lanes = e_.vecs(2);
+    const auto others = e_.vecs(2 * (tile.vectors - 1));
+    const int spare = e_.free_vecs() - (e_.has(Feature::avx) ? 0 : 1);
+    const auto held = e_.vecs(std::clamp(spare, 0, 2 * tile.vectors));
+    const auto weights = [&](size_t i) {
+      return e_.ptr[b + i / 2 * conf_.b_vector + i % 2 * conf_.b_term];
+    };
+    for (size_t i = 0; i < held.size(); ++i) e_.move(held[i], weights(i));
+    for (int pixel = 0; pixel < tile.pixels; ++pixel) {
+      for (size_t half = 0; half < 2; ++half) {
+        e_.broadcast(lanes[half], a.at(half) + pixel * conf_.a_pixel, 4);
+      }
+      for (int vector = 0; vector < tile.vectors; ++vector) {
+        const auto& products = vector + 1 < tile.vectors ? others : lanes;
+        for (size_t half = 0, i = 2 * static_cast<size_t>(vector); half < 2; ++half, ++i) {
+          i < held.size() ? e_.byte_products(products[half], lanes[half], held[i])
+                          : e_.byte_products(products[half], lanes[half], weights(i));
+        }
+        e_.add_s16(products[0], products[0], products[1]);
+        e_.add_byte_products(tile.at(pixel, vector), products[0]);
+      }
+    }
   }
 
   const GemmConf& conf_;

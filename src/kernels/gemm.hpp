@@ -25,7 +25,7 @@ struct GemmConf {
   int b_term = 0;
   int b_vector = 0;  // from one vector of channels to the next
   // Whether to fetch the B of the next tile of channels meanwhile: from `prefetch` bytes beyond
-  // this one's, and `prefetch_stride` further for every `gemm_unroll` terms.
+  // this one's, and `prefetch_stride` further for every `gemm_unroll` terms, or every couple.
   bool prefetches = false;
   // Sums to go on from, so that a reduction in parts is the same chain as a whole one.
   std::optional<OperandConf> start;

@@ -8,6 +8,7 @@ namespace {
 constexpr uint32_t first_pair = 0x0000ffff;
 constexpr uint32_t both_pairs = 0xffffffff;
 constexpr uint32_t odd_bytes = 0xff00ff00;
+constexpr int partners_tried = 8;
 
 // A segment's weights first move to the back of its room. Each term takes what it safely can from
 // there, and leaves zeros. The terms fill the room from the front, and never catch up.
@@ -37,6 +38,7 @@ class StaggerGenerator {
     e_.repeat(e_.argument("segments"), [&] {
       move_to_back();
       stagger();
+      if (layout_.has_couples()) couple();
       e_.add(segment_, layout_.bytes());
     });
     return e_.finish();
@@ -73,8 +75,7 @@ class StaggerGenerator {
     e_.cmp(unfinished, start_);
     e_.cmovl(start_, unfinished);
     load_term();
-    write_to_each_panel(segment_ + count * sizeof(StaggeredSegment::Offset) + layout_.list_offset(),
-                        start_.cvt16());
+    write_to_each_panel(listed(count), start_.cvt16());
     take_term(unfinished);
     e_.inc(count);
     e_.cmp(unfinished, channels);
@@ -150,6 +151,81 @@ class StaggerGenerator {
     jump_if_any(e_, all_left, e_.splat_bits(both_pairs), found);
     e_.inc(unfinished);
     e_.L(found);
+  }
+
+  // The first open term takes a partner from among the next few, or else goes to the back.
+  void couple() {
+    const auto first = e_.gpr();
+    const auto partner = e_.gpr();
+    const auto end = e_.gpr();  // of the open terms
+    Xbyak::Label next_term;
+    Xbyak::Label next_partner;
+    Xbyak::Label single;
+    Xbyak::Label done;
+    e_.xor_(first, first);
+    e_.mov(end.cvt32(), e_.dword[segment_ + layout_.added_offset()]);
+    e_.add(end, layout_.terms);
+    e_.L(next_term);
+    e_.cmp(first, end);
+    e_.jge(done);
+    e_.mov(partner, first);
+    e_.L(next_partner);
+    e_.inc(partner);
+    e_.cmp(partner, end);
+    e_.jge(single);
+    e_.lea(start_, e_.ptr[first + partners_tried]);
+    e_.cmp(partner, start_);
+    e_.jg(single);
+    jump_if_unsafe(first, partner, next_partner);
+    e_.inc(first);
+    swap_terms(first, partner);
+    e_.inc(first);
+    e_.jmp(next_term);
+    e_.L(single);
+    e_.dec(end);
+    swap_terms(first, end);
+    e_.jmp(next_term);
+    e_.L(done);
+    e_.shr(first, 1);
+    write_to_each_panel(segment_ + layout_.couples_offset(), first.cvt32());
+  }
+
+  // Points `front_` and `source_` at two terms.
+  void locate_terms(const Gpr& i, const Gpr& j) {
+    for (const auto& [address, index] : {std::pair<Gpr, Gpr>{front_, i}, {source_, j}}) {
+      e_.imul(address, index, layout_.term_bytes);
+      e_.add(address, segment_);
+    }
+  }
+
+  void jump_if_unsafe(const Gpr& i, const Gpr& j, const Xbyak::Label& target) {
+    const auto unsafe = e_.vec();
+    locate_terms(i, j);
+    e_.zero(unsafe);
+    for (const Part& part : parts_) {
+      mark_unsafe_couples(e_, unsafe, front_ + part.offset, source_ + part.offset);
+    }
+    jump_if_any(e_, unsafe, e_.splat_bits(both_pairs), target);
+  }
+
+  void swap_terms(const Gpr& i, const Gpr& j) {
+    const auto other = e_.vec();
+    locate_terms(i, j);
+    for (const auto& [offset, weights] : parts_) {
+      e_.move(weights, e_.ptr[front_ + offset]);
+      e_.move(other, e_.ptr[source_ + offset]);
+      e_.store(front_ + offset, other);
+      e_.store(source_ + offset, weights);
+    }
+    e_.movzx(front_.cvt32(), e_.word[listed(i)]);
+    e_.movzx(source_.cvt32(), e_.word[listed(j)]);
+    write_to_each_panel(listed(i), source_.cvt16());
+    write_to_each_panel(listed(j), front_.cvt16());
+  }
+
+  // Where a term's offset is kept.
+  Location listed(const Gpr& term) const {
+    return segment_ + term * sizeof(StaggeredSegment::Offset) + layout_.list_offset();
   }
 
   void erase(const Location& at, const Vec& taken) {

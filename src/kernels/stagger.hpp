@@ -9,6 +9,10 @@
 //   term 0    (a b|c d)
 //   term 1          (0 e|f g)
 //   term 2                  (h i|j k)
+//
+// Two terms whose weights are smaller still form a couple: their products are added in s16 and
+// widened together, which saves one instruction in six, and one multiplication in four. Since each
+// term has its own offset, any two may be a couple. A segment's couples come first.
 #pragma once
 
 #include <limits>
@@ -18,9 +22,13 @@
 
 namespace pyonednn {
 
+constexpr int longest_unrolled_segment = 12;
+
 // The room for a segment that had `terms` vectors of weights:
 //
-//   [capacity vectors] [int32 terms added] [uint16 offset in A of each term] [up to a whole vector]
+//   [capacity vectors] [int32 terms added] [int32 couples] [uint16 offset in A of each term]
+//
+// and padding up to a whole vector.
 struct StaggeredSegment {
   using Offset = uint16_t;
   static constexpr int most_terms = (std::numeric_limits<Offset>::max() + 1) / 4;
@@ -32,7 +40,10 @@ struct StaggeredSegment {
   // On average, every term but one finishes two channels or more.
   int capacity() const { return 2 * terms + 1; }
   int added_offset() const { return capacity() * term_bytes; }
-  int list_offset() const { return added_offset() + 4; }
+  int couples_offset() const { return added_offset() + 4; }
+  int list_offset() const { return couples_offset() + 4; }
+  // A shorter segment is unrolled whole, which saves more than couples would.
+  bool has_couples() const { return terms > longest_unrolled_segment; }
   int bytes() const {
     const int end = list_offset() + capacity() * static_cast<int>(sizeof(Offset));
     return (end + term_bytes - 1) / term_bytes * term_bytes;

@@ -41,7 +41,32 @@ def test_pairs_at_the_edge_of_saturation(isa):
 
 
 @pytest.mark.parametrize("isa", WITHOUT_VNNI)
-@pytest.mark.parametrize("inputs", [4, 8, 12, 35])
+@pytest.mark.parametrize(
+    "fours",
+    [(32, 32, 32, 32), (32, 32, 32, 33), (64, 64, 0, 1), (127, -128, 1, 0), (127, -128, 2, -1)],
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_couples_at_the_edge_of_saturation(isa, fours, sign):
+    """Neighbouring terms hold the four weights. Channels alternate between 255 and 0 too."""
+    pattern = np.array([*fours[:2], 0, 0, *fours[2:], 0, 0]) * sign
+    weights = np.tile(pattern.clip(-128, 127), (OUTPUTS, INPUTS // 8)).astype(np.int8)
+    src = np.full((1, INPUTS, 2, 4), 255, np.uint8)
+    src[0, 0::2, 0, 0] = src[0, 1::2, 0, 1] = 0
+    given = {"weights": weights[..., None, None], "src": src}
+    convolutions.check_exact(request(), engine_for(isa), "direct", **given)
+
+
+def test_small_weights_are_widened_a_couple_at_a_time():
+    counts, engine = shared_emulator().counts, engine_for("avx2", emulate=True)
+    weights = np.random.default_rng(0).normal(0, 15, (32, 256, 1, 1)).astype(np.int8)
+    before = counts.copy()
+    convolutions.check_exact(request(inputs=256, outputs=32), engine, "direct", weights=weights)
+    widened, multiplied = (counts[name] - before[name] for name in ("vpmaddwd", "vpmaddubsw"))
+    assert 0.5 <= widened / multiplied < 0.53
+
+
+@pytest.mark.parametrize("isa", WITHOUT_VNNI)
+@pytest.mark.parametrize("inputs", [4, 8, 12, 35, 64])
 def test_runs_of_nothing_but_unsafe_pairs_fit_their_room(isa, inputs):
     # One tap in nine, so that the rest keeps the layer on bytes. Each vector gets its own pattern.
     rng, engine = np.random.default_rng(inputs), engine_for(isa)

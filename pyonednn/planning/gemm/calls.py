@@ -64,7 +64,7 @@ class Calls:
     def _terms_in_a_part(self) -> int:
         """Of a long reduction that is one segment with its terms in order. For any other, 0."""
         panels, terms = self.panels, self.panels.terms
-        if panels.segments > 1 or panels.dot is Dot.safe_u8s8 or not isinstance(terms, int):
+        if panels.segments > 1 or panels.dot.is_staggered or not isinstance(terms, int):
             return 0
         most = self.s.engine.cpu.l2 // 4 // (4 * self.gemm.tile.channels)
         part = even_size(terms, most, panels.amx_terms or 1)
@@ -131,7 +131,9 @@ class Calls:
         tile_bytes, rows = panels.bytes_of(tile.channels), self.rows
         sweeps = panels.segments * panels.terms // terms
         passes = rows * ceil_div(self._usual_pixels, tile.pixels)
-        fetches = passes * sweeps * ceil_div(terms, GEMM_UNROLL)
+        fetches = (
+            passes * sweeps * ceil_div(terms, 2 if panels.dot is Dot.coupled_u8s8 else GEMM_UNROLL)
+        )
         offset = tile_bytes - skipped + row * (tile_bytes // rows)
         return offset, min(ceil_div(tile_bytes, fetches), CACHE_LINE)
 

@@ -71,7 +71,7 @@ class VectorGemm:
             words["term_groups"], words["odd_terms"] = divmod(terms, GEMM_UNROLL)
         conf = GemmConf(
             isa=s.isa.features,
-            dot=self.dot,
+            dot=Dot.safe_u8s8 if self.dot.is_staggered else self.dot,
             tiling=TilingConf(
                 outputs.pixels.every_piece(self.tile.pixels),
                 _channel_pieces(outputs.channels, self.tile, s.isa.lanes),

@@ -16,7 +16,7 @@ from pyonednn.planning.gemm.arithmetic import Product, a_type, fold_corrections
 from pyonednn.planning.gemm.calls import Calls
 from pyonednn.planning.gemm.kernels import AmxGemm, Outputs, VectorGemm
 from pyonednn.planning.gemm.panels import Panels
-from pyonednn.planning.gemm.tiles import Dot, GemmTile, choose_tile
+from pyonednn.planning.gemm.tiles import GemmTile, choose_tile
 from pyonednn.planning.layer import Layer, LayerStage, describe, frame_at
 from pyonednn.planning.spans import Region, Span, origin_of, room_for, unclashing
 from pyonednn.planning.stage import Block, Cost
@@ -50,7 +50,7 @@ def rough_cycles(engine: Engine, panels: Panels, outputs: Sequence[Size]) -> flo
 def _vector_cycles(engine: Engine, panels: Panels, tile: GemmTile) -> float:
     """For one vector of outputs."""
     segment = estimate(panels.terms) * tile.cycles
-    if panels.dot is Dot.safe_u8s8:
+    if panels.dot.is_staggered:
         segment += engine.tuning.staggered_segment
     return panels.segments * segment + engine.tuning.finished_vector
 

@@ -57,7 +57,7 @@ class StaggeredPanels(_RoomyPanels):
 
     @property
     def dot(self) -> Dot:
-        return Dot.safe_u8s8
+        return Dot.coupled_u8s8 if self._segment.has_couples else Dot.safe_u8s8
 
     def __str__(self) -> str:
         return f"staggered {Panels.__str__(self)}"

@@ -17,6 +17,7 @@ _MOST_VECTORS = 8
 _MANY_VECTORS = 48
 _LONG_EXTENT = 1680 * 48  # An open extent stands as this, which every tile divides or nearly.
 _HALF_IN_PLACE_SAVES = 0.057
+_COUPLES_SAVE = 0.08  # With half of the terms in couples, as in a trained convolution.
 
 
 class Dot(StrEnum):
@@ -27,6 +28,8 @@ class Dot(StrEnum):
     s16 = "s16"
     u8s8 = "u8s8"
     safe_u8s8 = "safe_u8s8"
+    coupled_u8s8 = "coupled_u8s8"
+    """The kernel's `safe_u8s8` on segments that are long enough to have couples."""
 
     @staticmethod
     def of(weights_type: str) -> "Dot":
@@ -36,17 +39,21 @@ class Dot(StrEnum):
     def sum_type(self) -> str:
         return "f32" if self in (Dot.f32, Dot.bf16) else "s32"
 
+    @property
+    def is_staggered(self) -> bool:
+        return self in (Dot.safe_u8s8, Dot.coupled_u8s8)
+
     def is_fused(self, isa: Isa) -> bool:
         """Whether one instruction both multiplies and accumulates."""
         if self is Dot.f32:
             return isa.includes(Isa.avx2)
-        return isa.has_vnni or self not in (Dot.s16, Dot.safe_u8s8)
+        return isa.has_vnni or not (self is Dot.s16 or self.is_staggered)
 
     def temporaries(self, isa: Isa) -> int:
         """The registers that it works in: a product, and the ones that add up bytes' products."""
         if self is Dot.f32 and not self.is_fused(isa):
             return EMULATED_FMA_REGISTERS
-        return (not self.is_fused(isa)) + (self is Dot.safe_u8s8)
+        return (not self.is_fused(isa)) + self.is_staggered
 
 
 class GemmTile(NamedTuple):
@@ -75,13 +82,15 @@ def _cheapest(isa: Isa, tuning: Tuning, dot: Dot, pixels: int, channels: int) ->
                 cycles += _term_cycles(isa, tuning, dot, p, v) * across * down
         return GemmTile(width, depth * isa.lanes, cycles / (pixels * vectors))
 
-    deepest = min(vectors, STAGGERED_PANELS if dot is Dot.safe_u8s8 else _MOST_VECTORS)
+    deepest = min(vectors, STAGGERED_PANELS if dot.is_staggered else _MOST_VECTORS)
     tiles = [tile(1, deepest)]  # One pixel reads B straight from memory.
     for depth in range(1, min(deepest, 4) + 1):
         if depth == 3 and _MOST_VECTORS < vectors < _MANY_VECTORS and vectors % 3:
             continue  # Threads could not share such tiles evenly.
         # B's vectors, A's lane, and what the dot product works in.
         held = depth // 2 if _reads_half_in_place(isa, dot, depth) else depth
+        if dot is Dot.coupled_u8s8:  # Its second term has a lane, a product and half of its B.
+            held += 1 + depth
         reserved = max(EPILOGUE_REGISTERS, held + 1 + dot.temporaries(isa))
         most = min((isa.registers - reserved) // depth, _MOST_PIXELS, pixels)
         tiles += [tile(width, depth) for width in {most, even_size(pixels, most)}]
@@ -99,9 +108,11 @@ def _term_cycles(isa: Isa, tuning: Tuning, dot: Dot, pixels: int, vectors: int) 
     elif dot is Dot.f32:
         each, latency = tuning.emulated_fma, tuning.emulated_fma + 3 * tuning.fused_latency
     else:
-        each, latency = tuning.staggered_dot if dot is Dot.safe_u8s8 else tuning.split_dot, 1
+        each, latency = tuning.staggered_dot if dot.is_staggered else tuning.split_dot, 1
     if _reads_half_in_place(isa, dot, vectors):
         each *= 1 - _HALF_IN_PLACE_SAVES
+    if dot is Dot.coupled_u8s8:
+        each *= 1 - _COUPLES_SAVE
     multiplying, loading = pixels * vectors * each, (pixels + vectors) / 2
     bound = max(multiplying, loading, latency, vectors * tuning.streamed_vector)
     return bound + pixels * tuning.a_load + vectors * tuning.b_load
