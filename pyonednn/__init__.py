@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pyonednn import onnx as onnx
+    from pyonednn import ort as ort
     from pyonednn import reference
     from pyonednn.base.errors import Error, InvalidArguments, Unimplemented
     from pyonednn.base.isa import Isa
@@ -180,7 +181,7 @@ sys.meta_path += [_MovedModules(), _MissingExtension()]
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of ours.
 
     def __getattr__(name: str) -> object:
-        if name in ("onnx", "reference"):
+        if name in ("onnx", "ort", "reference"):
             return importlib.import_module(f"{__name__}.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
