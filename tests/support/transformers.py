@@ -50,12 +50,15 @@ class Encoder:
         leading = self.n.Slice(self.n.Shape(like), [0], [2])
         return self.n.Reshape(x, self.n.Concat(leading, last, axis=0))
 
+    def softmax(self, x):
+        return self.n.Softmax(x, axis=3)
+
     def attend(self, q, k, v, mask):
         """Of tensors that are (batch, tokens, heads, depth)."""
         n = self.n
         scores = n.MatMul(n.Transpose(q, perm=SWAP), n.Transpose(k, perm=[0, 2, 3, 1]))
         scores = n.Div(scores, math.sqrt(DEPTH))
-        weights = n.Softmax(n.Add(scores, mask) if mask else scores, axis=3)
+        weights = self.softmax(n.Add(scores, mask) if mask else scores)
         return n.MatMul(weights, n.Transpose(v, perm=SWAP))
 
     def attention(self, x, mask):
@@ -112,6 +115,13 @@ class Encoder:
         x = self.gelu(n.Conv(x, n.weights(WIDTH, WIDTH, 3), pads=[1, 1], strides=[2]))
         x = n.Add(n.Transpose(x, perm=[0, 2, 1]), self.random(15, WIDTH))
         return n.model(self.layers(self.norm(x)))
+
+
+class Converted(Encoder):
+    """`onnx.version_converter` flattens the scores, for a Softmax from before opset 13."""
+
+    def softmax(self, x):
+        return self.n.Reshape(self.n.Softmax(self.n.Flatten(x, axis=3)), self.n.Shape(x))
 
 
 class MaskedFill(Encoder):
@@ -231,7 +241,7 @@ class MultiHead(Optimized):
         return n.MultiHeadAttention(*inputs, num_heads=HEADS, **MICROSOFT)
 
 
-EXPORTED = (Encoder, MaskedFill, MergedHeads, ScaledApart, Dynamo, Opset23)
+EXPORTED = (Encoder, Converted, MaskedFill, MergedHeads, ScaledApart, Dynamo, Opset23)
 SPELLINGS = (*EXPORTED, Optimized, MultiHead)
 
 

@@ -71,7 +71,7 @@ def _flattened(x: Shape, *, axis: int = 1) -> Shape:
     return math.prod(x[:axis]), math.prod(x[axis:])
 
 
-_define_reshape("Flatten", _flattened)
+FLATTEN = _define_reshape("Flatten", _flattened)
 
 
 def _unsqueezed(x: Shape, *, axes: Sequence[int]) -> Shape:

@@ -14,7 +14,7 @@ from pyonednn.onnx.operators.logic import IS_NAN, WHERE
 from pyonednn.onnx.operators.normalizations import SOFTMAX
 from pyonednn.onnx.operators.pointwise import BINARY, dequantized
 from pyonednn.onnx.operators.products import MATMUL
-from pyonednn.onnx.operators.views import EXPAND, RESHAPE, TRANSPOSE, TRANSPOSE_MATRICES
+from pyonednn.onnx.operators.views import EXPAND, FLATTEN, RESHAPE, TRANSPOSE, TRANSPOSE_MATRICES
 from pyonednn.onnx.passes.recognition.matcher import Matcher
 
 _HIGHEST_FILL = -1e9
@@ -55,19 +55,12 @@ class _Factor(NamedTuple):
 def as_attention(m: Matcher, node: Node) -> ValueId | None:
     if not m.writer(node.output, MATMUL) or node.attrs.get("transposed"):
         return None
-    how = node.dequantize.get(0)
-    if not (weights := _before_rounding(m, node.source, how) if how else node.source):
-        return None
-    weights = _without_nan_guard(m, weights)
-    softmax = m.writer(_without_regrouping(m, weights), SOFTMAX)
-    if not softmax or softmax.attrs != {"axis": -1, "algorithm": "softmax"}:
-        return None
-    if not (scores := _scores(m, m.take(softmax).source, _MOST_SCORE_NODES)):
+    if not (scores := _scores_of_weights(m, node)):
         return None
     product, result = m.take(scores.product), m.graph.shape(node.output)
     if m.is_weights(product.input(1)) or m.is_weights(node.input(1)):
         return None
-    if m.graph.shape(product.output)[-1] != m.graph.shape(weights)[-1]:
+    if m.graph.shape(product.output)[-1] != m.graph.shape(node.source)[-1]:
         return None  # A mask spreads one key.
     masks = [mask._replace(value=m.unrounded(mask.value)) for mask in scores.masks]
     # From here on, what is quantized lies outside the pattern, unless a scale precedes it.
@@ -81,7 +74,7 @@ def as_attention(m: Matcher, node: Node) -> ValueId | None:
 
     if (batch := _batch_before_merging(m, factors, masks, result[:-2])) is not None:
         factors = [each._replace(batch=batch) for each in factors]
-    elif scores.is_regrouped or not _same_dims(*map(m.graph.shape, (softmax.output, node.source))):
+    elif scores.is_regrouped:
         return None
     else:
         batch = result[:-2]
@@ -127,20 +120,50 @@ def _without_nan_guard(m: Matcher, value: ValueId) -> ValueId:
     return value
 
 
-def _without_regrouping(m: Matcher, value: ValueId) -> ValueId:
-    """What `value` is a reshape of, where that changes only the batch dims."""
-    while node := m.writer(value, RESHAPE):
+def _without_reshapes(m: Matcher, value: ValueId, kept: int) -> ValueId:
+    """What `value` is a reshape of, where that leaves the last `kept` dims as they are."""
+    while node := m.writer(value, RESHAPE, FLATTEN):
         before, after = m.graph.shape(node.source), m.graph.shape(value)
-        if len(before) < 2 or not _same_dims(before[-2:], after[-2:]):
+        if not _same_dims(before[-kept:], after[-kept:]):
             break
         value = node.source
     return value
 
 
-def _before_rounding(m: Matcher, stored: ValueId, how: Quantization) -> ValueId | None:
-    """What was quantized to `stored`, and then perhaps regrouped."""
-    quantizer = m.quantizer(_without_regrouping(m, stored), how) if m.skips_rounding else None
+def _before_rounding(m: Matcher, stored: ValueId, how: Quantization, kept: int) -> ValueId | None:
+    """What was quantized, and then perhaps reshaped, to `stored`."""
+    quantizer = m.quantizer(_without_reshapes(m, stored, kept), how) if m.skips_rounding else None
     return quantizer.source if quantizer else None
+
+
+def _before_reshapes(m: Matcher, value: ValueId, kept: int, is_signed: bool = True) -> ValueId:
+    """Reshapes of a quantized tensor are made on its bytes."""
+    value = _without_reshapes(m, value, kept)
+    if m.unrounded(value) is not value or not (dequantizer := m.dequantizer(value)):
+        return value
+    how = dequantizer.dequantize[0]
+    if is_signed and how.is_rectified:
+        return value
+    return _before_rounding(m, dequantizer.source, how, kept) or value
+
+
+def _scores_of_weights(m: Matcher, product: Node) -> _Scores | None:
+    """Where the product's first factor is a softmax. Older opsets flatten all else around one."""
+    how, shape = product.dequantize.get(0), m.graph.shape(product.source)
+    if not (weights := _before_rounding(m, product.source, how, 1) if how else product.source):
+        return None
+    weights = _before_reshapes(m, _without_nan_guard(m, weights), 1, is_signed=False)
+    softmax = m.writer(weights, SOFTMAX)
+    if not softmax or softmax.attrs != {"axis": -1, "algorithm": "softmax"}:
+        return None
+    source = m.take(softmax).source
+    if not (_same_dims(m.graph.shape(source), shape) or m.may_be_rectified(source)):
+        source = _before_reshapes(m, source, 1)
+    if not _same_dims(m.graph.shape(source)[-2:], shape[-2:]):
+        return None
+    if scores := _scores(m, source, _MOST_SCORE_NODES):
+        scores.is_regrouped |= not _same_dims(m.graph.shape(source), shape)
+    return scores
 
 
 def _unscaled(m: Matcher, value: ValueId) -> tuple[ValueId, float] | None:
@@ -163,12 +186,7 @@ def _scores(m: Matcher, value: ValueId, depth: int) -> _Scores | None:
         return _Scores(product)
     if not depth:
         return None
-    source = _without_regrouping(m, value)
-    if m.unrounded(source) is source and (dequantizer := m.dequantizer(source)):
-        how = dequantizer.dequantize[0]
-        real = None if how.is_rectified else _before_rounding(m, dequantizer.source, how)
-        source = real or source
-    if source is not value:
+    if (source := _before_reshapes(m, value, 2)) is not value:
         if scores := _scores(m, source, depth - 1):
             scores.is_regrouped = True
         return scores
@@ -202,7 +220,7 @@ def _factor(m: Matcher, product: Node, position: int) -> _Factor:
 def _behind_views(m: Matcher, factor: _Factor) -> _Factor:
     x, how, transposed, *_ = factor
     while True:
-        x = _without_regrouping(m, x)
+        x = _without_reshapes(m, x, 2)
         *others, rows, columns = range(len(m.graph.shape(x)))
         swapped = [*others, columns, rows]
         turn = m.writer(x, TRANSPOSE, TRANSPOSE_MATRICES)
