@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pyonednn import onnx as onnx
     from pyonednn import ort as ort
     from pyonednn import reference
-    from pyonednn.base.errors import Error, InvalidArguments, Unimplemented
+    from pyonednn.base.errors import Error, InvalidArguments, ReproducibilityWarning, Unimplemented
     from pyonednn.base.isa import Isa
     from pyonednn.base.numerics import NUMERICS_VERSION
     from pyonednn.functional import conv, prelu
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 # A module is imported when one of its names is first used, so a program pays only for those.
 _NAMES_BY_MODULE = {
-    "base.errors": ("Error", "InvalidArguments", "Unimplemented"),
+    "base.errors": ("Error", "InvalidArguments", "ReproducibilityWarning", "Unimplemented"),
     "base.isa": ("Isa",),
     "base.numerics": ("NUMERICS_VERSION",),
     "functional": ("conv", "prelu"),
@@ -107,6 +107,7 @@ __all__ = [
     "Reduction",
     "ReductionAlgorithm",
     "Reorder",
+    "ReproducibilityWarning",
     "RoundMode",
     "ScratchpadMode",
     "SoftmaxAlgorithm",

@@ -22,6 +22,11 @@ class Unimplemented(Error):
     """A well-formed request that no implementation takes. The message gives each one's reason."""
 
 
+@public
+class ReproducibilityWarning(UserWarning):
+    """A model has nodes whose results may differ between CPUs, or are random. It names them."""
+
+
 class _Brief(reprlib.Repr):
     """Shows anything on one short line."""
 

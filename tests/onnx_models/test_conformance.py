@@ -10,52 +10,71 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import pyonednn as dnn
-from pyonednn.onnx.operators import OPERATORS
+from pyonednn.onnx import backend
+from support.onnx_models import as_written
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
-OUR_TYPES = {getattr(TensorProto, n) for n in ("FLOAT", "INT8", "UINT8", "INT32", "INT64", "BOOL")}
 
 
 def array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
 
 
-def is_required(case):
-    """Any other case may be refused, but must not give a wrong answer."""
-    graph = case.model.graph
-    types = {port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)}
-    if case.name.startswith("test_pow") and case.name != "test_pow_bcast_scalar":
-        return False  # Pow takes one exponent.
-    types |= {a.i for node in graph.node for a in node.attribute if a.name == "to"}
-    return types <= OUR_TYPES and "training" not in case.name
+def is_close(got, expected, case):
+    if isinstance(expected, (list, tuple)):
+        pairs = zip(got, expected, strict=True)
+        return len(got) == len(expected) and all(is_close(*pair, case) for pair in pairs)
+    if expected is None:
+        return got is None
+    expected = np.asarray(array(expected))
+    if expected.dtype.kind in "OU":
+        return got.dtype == object and np.array_equal(got, expected)
+    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+        return False
+    if expected.dtype.kind in "biu":
+        return np.array_equal(got, expected)
+    # ONNX's own runner allows this much.
+    rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+    return np.allclose(got.astype(complex), expected.astype(complex), rtol, case.atol, True)
 
 
+def is_right(case, run):
+    names = [info.name for info in case.model.graph.input]
+    return all(
+        is_close(run(dict(zip(names, map(array, inputs), strict=True))), outputs, case)
+        for inputs, outputs in case.data_sets
+    )
+
+
+def is_right_in_onnx_runtime(case):
+    try:
+        return is_right(case, lambda feeds: as_written(case.model, **feeds))
+    except Exception:  # It has a class for each way to refuse.
+        return False
+
+
+def is_beyond_any_runtime(case):
+    """Its outputs are one draw, or it expects log(1 + x) to be x where that sum rounds to 1."""
+    is_lost = "small_log_probability" in case.name or "small_loss" in case.name
+    return "bernoulli" in case.name or (is_lost and not is_right_in_onnx_runtime(case))
+
+
+@pytest.mark.filterwarnings("ignore::pyonednn.ReproducibilityWarning")
 def test_node_cases():
+    """None is wrong, and none that ONNX Runtime gets right is refused."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Some cases overflow on purpose.
         cases = collect_testcases(None)
-    passed = set()
+    engine, right, wrong, refused = dnn.Engine(threads=1), [], [], []
     for case in cases:
-        operators = {node.op_type for node in case.model.graph.node}
-        if not operators <= OPERATORS.keys():
-            continue
-        if "small_log_probability_float32" in case.name:
-            continue  # It expects log(1 + 3e-8) to be 3e-8, and in f32 that sum is 1.
-        for entry in case.model.opset_import:  # That of the operator's last change.
-            entry.version = max(entry.version, 7)
         try:
-            session = dnn.onnx.Session(case.model)
-            for inputs, outputs in case.data_sets:
-                names = [port.name for port in session.get_inputs()]
-                results = session.run(None, dict(zip(names, map(array, inputs), strict=True)))
-                for got, expected in zip(results, map(array, outputs), strict=True):
-                    np.testing.assert_allclose(
-                        got, expected, case.rtol, case.atol, err_msg=case.name, strict=True
-                    )
-            passed |= operators
-        except dnn.Unimplemented as error:
-            assert not is_required(case), f"{case.name}: {error}"
-    assert passed == {operator for operator in OPERATORS if "." not in operator}
+            passes = is_right(case, backend.prepare(case.model, engine=engine).run)
+            (right if passes else wrong).append(case)
+        except dnn.Unimplemented:
+            refused.append(case)
+    assert [case.name for case in wrong if not is_beyond_any_runtime(case)] == []
+    assert [case.name for case in refused if is_right_in_onnx_runtime(case)] == []
+    assert len(right) >= 0.95 * len(cases)
 
 
 @pytest.mark.parametrize("path", LIGHT, ids=lambda path: path.stem)

@@ -49,7 +49,7 @@ def test_one_plan_has_the_bits_of_each_static_one(name):
         (got,) = session.run(None, {"x": x})
         assert relative_error(got, *as_written(static, x=x)) < 1e-6
         assert_same_bits(got, *Session(static).run(None, {"x": x}))
-    assert len(session._plans.plans()) == 1
+    assert len(session._loaded.runner.plans()) == 1
     assert ("ConvTranspose", "depthwise" if name == "depthwise" else "direct") in [
         (operator.partition("+")[0], kernel) for operator, kernel in steps(session, x=x)
     ]
@@ -72,7 +72,7 @@ def test_any_geometry_needs_one_plan(data, axes, groups):
         x = images(batch, 4, *(size + data.draw(st.integers(0, 6)) for size in sizes))
         expected = dnn.reference.deconvolution(x, grouped, **geometry, dtype="f32")
         assert_same_bits(*session.run(None, {"x": x}), expected)
-    assert len(session._plans.plans()) == 1
+    assert len(session._loaded.runner.plans()) == 1
 
 
 @pytest.mark.parametrize("name", ["2x2", "uneven", "grouped", "depthwise"])

@@ -133,7 +133,7 @@ def test_each_layer_is_one_product_with_the_bits_as_written(network, weights, pe
         session = Session(model, engine_for(isa, threads))
         for x in images(*shape), images(*shape)[:1, :], images(3, *shape[1:]):
             assert_identical(session.run(None, {"x": x}), by_onnx(model, x=x))
-        assert len(session._plans.plans()) == 1
+        assert len(session._loaded.runner.plans()) == 1
     assert_identical(pickle.loads(pickle.dumps(session)).run(None, {"x": x}), by_onnx(model, x=x))
     # Between the two, a step multiplies the scales of source and weights.
     found = [name.replace("winograd", "direct") for name in implementations(session, x=x)]
@@ -290,14 +290,14 @@ def test_zero_points_that_do_not_fit_are_named():
         run(np.uint8([1, 2]), np.int8(0))
     with pytest.raises(dnn.InvalidArguments, match="uint8 with a zero point of int8"):
         run(np.int8(1), np.int8(0))
-    with pytest.raises(dnn.Unimplemented, match="output channels"):
-        run(np.uint8(1), np.arange(10, dtype=np.int8).reshape(2, 1, 5))
+    session = run(np.uint8(1), np.arange(10, dtype=np.int8).reshape(2, 1, 5))
+    assert "onnx.reference" in session.explain()
 
 
 def test_weights_with_zero_points_of_0_take_no_sum_of_the_source():
     n = Net((3, 64), np.uint8)
     y = n.MatMulInteger(n.x, np.ones((64, 8), np.int8), "", np.zeros(8, np.int8))
-    (weights,) = Session(n.model(y, dtype=np.int32))._model.weights.values()
+    (weights,) = Session(n.model(y, dtype=np.int32))._loaded.runner.weights.values()
     ((packed, _),) = weights._packings
     assert "for zero points" not in str(packed)
 
@@ -322,7 +322,7 @@ def test_a_product_takes_the_scales_that_an_earlier_step_computed(axis, is_int8,
     for seed, rows in enumerate((5, 5, 17)):
         x = images(rows, 32, seed=seed)
         assert relative_error(session.run(None, {"x": x})[0], by_onnx(model, x=x)[0]) < 1e-6
-    assert len(session._plans.plans()) == 1
+    assert len(session._loaded.runner.plans()) == 1
     (product,) = (node for node in fused_nodes(model, x=x) if node.op.is_product)
     assert bool(product.dequantize) == is_int8
 
@@ -340,7 +340,7 @@ def test_fed_scales_need_no_plan_of_their_own():
         feeds = {"x": x, "zero": np.array(zero_point, np.uint8)}
         feeds |= {"x_scale": np.array(scale, np.float32), "y_scale": np.array(1, np.float32)}
         assert_identical(session.run(None, feeds), as_written(model, **feeds))
-    assert len(session._plans.plans()) == 1
+    assert len(session._loaded.runner.plans()) == 1
     assert steps(session, **feeds)[-1][0] == "QLinearConv"
 
 
@@ -355,4 +355,7 @@ def test_a_table_is_gathered_before_it_is_dequantized(axis, picked):
     model, x = n.model(n.Gather(real, n.x, axis=picked)), n.rng.integers(-200, 200, (2, 7))
     session = Session(model)
     assert_identical(session.run(None, {"x": x}), as_written(model, x=x))
-    assert sum(a.nbytes for a in session._model.graph.constants.values()) < 1.1 * table.nbytes
+    assert (
+        sum(a.nbytes for a in session._loaded.runner._model.graph.constants.values())
+        < 1.1 * table.nbytes
+    )

@@ -173,7 +173,7 @@ def test_one_plan_serves_every_shape(seed, int8, threads):
     session = Session(model, dnn.Engine(threads=threads))
     for batch, height, width in SHAPES[:: -1 if seed % 2 else 1]:
         session.explain({"x": np.zeros((batch, channels, height, width), np.float32)})
-    assert len(session._plans.plans()) == 1
+    assert len(session._loaded.runner.plans()) == 1
 
 
 def test_a_covered_shape_runs_no_planning():
@@ -197,7 +197,7 @@ def test_a_broken_guard_makes_a_new_plan():
     for x_rows, y_rows in ((2, 2), (5, 5), (1, 1), (3, 1), (7, 1), (0, 0), (4, 4)):
         x, y = images(x_rows, 4), images(y_rows, 4, seed=1)
         assert_same_bits(*session.run(None, {"x": x, "y": y}), np.maximum(x + y, 0))
-        counts.append(len(session._plans.plans()))
+        counts.append(len(session._loaded.runner.plans()))
     assert counts == [1, 1, 1, 2, 2, 3, 3]
 
 

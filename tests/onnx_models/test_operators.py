@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import AttributeProto, TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 
 import pyonednn as dnn
 from pyonednn.onnx.operators import OPERATORS
@@ -137,12 +138,15 @@ def test_a_vector_is_normalized_as_one_channel():
         ((2, 2), np.float16, lambda n: n.Softmax(n.x)),
         ((2, 2), np.float64, lambda n: n.Gemm(n.x, n.x, alpha=2.0)),
         ((2, 2), np.int32, lambda n: n.PRelu(n.x, np.int32([2]))),
-        ((1, 2, 2), np.float16, lambda n: n.LRN(n.x, size=3)),
+        ((2, 2, 2, 2), np.float16, lambda n: n.LRN(n.x, size=3)),
         ((1,) * 6, np.float32, lambda n: n.Conv(n.x, n.x)),
         ((1,) * 6, np.float32, lambda n: n.GlobalMaxPool(n.x)),
     ],
 )
-def test_a_limit_of_ours_is_not_blamed_on_the_model(shape, dtype, build):
-    n = Net(shape, dtype)
-    with pytest.raises(dnn.Unimplemented, match="support"):
-        dnn.onnx.Session(n.model(build(n), dtype=dtype))
+@pytest.mark.filterwarnings("ignore::pyonednn.ReproducibilityWarning")
+def test_what_a_record_refuses_runs_another_way(shape, dtype, build):
+    n, x = Net(shape, dtype), (3 * images(*shape)).astype(dtype)
+    model = n.model(build(n), dtype=dtype)
+    (got,) = dnn.onnx.Session(model).run(None, {"x": x})
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    np.testing.assert_allclose(got, expected, 2e-3, strict=True)

@@ -176,7 +176,7 @@ def test_nodes_that_change_nothing_do_not_stop_a_fusion():
 def test_a_result_is_written_where_the_caller_gets_it():
     n = Net(X.shape)
     y = n.conv(n.conv(n.x, 8, 8), 8, 8)
-    assert check(n.model(y))._latest.plan.results == [y]
+    assert check(n.model(y))._loaded.runner.latest.plan.results == [y]
 
 
 @pytest.mark.parametrize("keepdims", [0, 1])

@@ -8,8 +8,7 @@ import pytest
 
 import pyonednn as dnn
 from pyonednn.onnx import Session
-from pyonednn.onnx.run import arenas, plan_cache
-from pyonednn.onnx.run import session as session_module
+from pyonednn.onnx.run import arenas, plan_cache, segment
 from support.engines import engine_for, shared_emulator
 from support.onnx_models import Net, images
 from toy import run_in_child
@@ -18,13 +17,13 @@ from toy import run_in_child
 @pytest.fixture
 def compiled(monkeypatch):
     """The shapes for which plans were made."""
-    shapes, compile_plan = [], session_module.compile_plan
+    shapes, compile_plan = [], segment.compile_plan
 
     def counting(model, given, *rest):
-        shapes.append(given[0])
+        shapes.append(given.shapes[0])
         return compile_plan(model, given, *rest)
 
-    monkeypatch.setattr(session_module, "compile_plan", counting)
+    monkeypatch.setattr(segment, "compile_plan", counting)
     return shapes
 
 
@@ -47,18 +46,17 @@ def test_small_plans_are_not_bounded_by_a_count(compiled):
 
 
 def test_plans_are_bounded_by_their_bytes_and_the_least_recently_used_goes(compiled, monkeypatch):
-    n, size = Net((1, 256)), 256 * 256 * 4
-    scale = n.input("scale", ())  # As a slope, each value gets a plan, with weights of its own.
-    w = n.DequantizeLinear(n.rng.integers(-9, 9, (256, 256), np.int8), scale)
-    monkeypatch.setattr(plan_cache, "MAX_BYTES", 3 * size)
-    session = Session(n.model(n.PRelu(n.MatMul(n.x, w), scale)))
+    n, size = Net((256, 256)), 256 * 256 * 4
+    slopes = n.input("slopes", (256, 256))  # A plan is made for their values, and holds them.
+    monkeypatch.setattr(plan_cache, "MAX_BYTES", 5 * size)
+    session = Session(n.model(n.PRelu(n.x, slopes)))
     made = []
     for value in (1, 2, 3, 1, 4, 1, 3, 2):
         compiled.clear()
-        session.run(None, {"x": images(1, 256), "scale": value})
+        session.run(None, {"x": images(256, 256), "slopes": np.full((256, 256), value, "f")})
         made += [value] * len(compiled)
     assert made == [1, 2, 3, 4, 2]
-    assert len(session._plans.plans()) == 3
+    assert len(session._loaded.runner.plans()) == 3
 
 
 def test_plans_share_the_packed_weights_and_count_them_once(monkeypatch):
@@ -68,8 +66,8 @@ def test_plans_share_the_packed_weights_and_count_them_once(monkeypatch):
     monkeypatch.setattr(plan_cache, "MAX_BYTES", 512 * 512 * 4)
     for rows in range(1, 9):
         session.run(None, {"x": images(rows, 512)})
-    assert len(session._plans.plans()) == 8
-    (weights,) = session._model.weights.values()
+    assert len(session._loaded.runner.plans()) == 8
+    (weights,) = session._loaded.runner.weights.values()
     assert not isinstance(weights._held, np.ndarray) and len(weights._packings) == 1
 
 
@@ -79,7 +77,7 @@ def test_threads_make_a_plan_once_and_hold_up_no_other_run(compiled, monkeypatch
     planning, go_on, compile_plan = (
         threading.Event(),
         threading.Event(),
-        session_module.compile_plan,
+        segment.compile_plan,
     )
 
     def slow(*arguments):
@@ -87,7 +85,7 @@ def test_threads_make_a_plan_once_and_hold_up_no_other_run(compiled, monkeypatch
         assert go_on.wait(60)
         return compile_plan(*arguments)
 
-    monkeypatch.setattr(session_module, "compile_plan", slow)
+    monkeypatch.setattr(segment, "compile_plan", slow)
     with ThreadPoolExecutor(4) as pool:
         waiting = [pool.submit(session.run, None, row(9)) for _ in range(4)]
         assert planning.wait(60)
@@ -100,7 +98,7 @@ def test_threads_make_a_plan_once_and_hold_up_no_other_run(compiled, monkeypatch
 def test_a_child_can_plan_though_its_parent_was_planning():
     source = """
         import os, signal, threading, warnings
-        from pyonednn.onnx.run import session as module
+        from pyonednn.onnx.run import segment as module
         from support.onnx_models import Net
 
         n = Net((None,))
@@ -124,7 +122,7 @@ def test_there_is_one_arena_for_each_run_at_once_whatever_the_plans():
         list(pool.map(lambda length: session.run(None, row(length)), 8 * list(lengths)))
     largest = int(session.explain(row(lengths[-1])).splitlines()[-1].split()[0])
     held = [arena.size for arena in session._arenas._idle]
-    assert len(session._plans.plans()) == 8
+    assert len(session._loaded.runner.plans()) == 8
     assert 1 <= len(held) <= 8 and max(held) <= largest
 
 
@@ -153,7 +151,7 @@ def test_a_product_is_planned_for_the_form_that_suits_its_weights(largest, form)
     w = n.rng.integers(largest - 20, largest, (64, 24), np.int8, endpoint=True)
     session = Session(n.model(n.MatMulInteger(n.x, w), dtype=np.int32), dnn.Engine("sse41"))
     np.testing.assert_array_equal(session.run(None, {"x": x})[0], x.astype(int) @ w)
-    (weights,) = session._model.weights.values()
+    (weights,) = session._loaded.runner.weights.values()
     packed = weights._held[0].desc.packed
     assert form in str(packed) and len(packed.forms) == 1
     np.testing.assert_array_equal(weights.array(), w)

@@ -68,7 +68,7 @@ def test_the_callers_float_mode_changes_no_bit(mode, int8_model):
 def test_native_steps_in_a_row_are_one_call():
     n = Net(X.shape)
     y = n.Gather(n.conv(n.conv(n.conv(n.x, 3, 8), 8, 8), 8, 8), [2, 0, 5], axis=3)
-    plan = Session(n.model(n.conv(n.conv(y, 8, 8), 8, 8)))._latest.plan
+    plan = Session(n.model(n.conv(n.conv(y, 8, 8), 8, 8)))._loaded.runner.latest.plan
     before, gather, after = plan._joined_steps
     assert (type(before), type(gather), type(after)) == (NativeSteps, NumpyStep, NativeSteps)
     assert (len(before.programs), len(after.programs)) == (3, 2)
@@ -92,7 +92,7 @@ def test_ctrl_c_stops_a_native_call_between_two_steps():
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             session.run(None, feeds)
         except KeyboardInterrupt:
-            print(len(session._latest.plan._joined_steps), len(session._arenas._idle))
+            print(len(session._loaded.runner.latest.plan._joined_steps), len(session._arenas._idle))
     """
     assert run_in_child(source) == "1 1"
 

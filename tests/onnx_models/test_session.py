@@ -230,8 +230,8 @@ def test_an_index_out_of_range_names_its_node():
 
 def test_every_unsupported_operator_is_named_at_once():
     n = Net((4,))
-    with pytest.raises(dnn.Unimplemented, match=r": Einsum, LSTM, org\.example\.Relu$"):
-        Session(n.model(n.Relu(n.Einsum(n.LSTM(n.Relu(n.Einsum(n.x)))), domain="org.example")))
+    with pytest.raises(dnn.Unimplemented, match=r": Conv3, org\.example\.Relu$"):
+        Session(n.model(n.Relu(n.Conv3(n.Acos(n.Conv3(n.x))), domain="org.example")))
 
 
 def test_nodes_may_come_in_any_order():
@@ -262,9 +262,8 @@ def test_nodes_may_come_in_any_order():
         (lambda n: n.Add(n.x, [1]), dnn.InvalidArguments, "expected one type"),
         (lambda n: n.Sub([True], [True]), dnn.InvalidArguments, "expected numbers"),
         (lambda n: n.Gather(n.x, [0.0]), dnn.InvalidArguments, "expected integers"),
-        (lambda n: n.Pow(n.x, np.ones(12)), dnn.Unimplemented, "a tensor of exponents"),
         (lambda n: n.Reshape(n.x, [5, -1]), dnn.InvalidArguments, "cannot reshape"),
-        (lambda n: n.Tanh(n.Cast(n.x, to=11)), dnn.Unimplemented, "tensors of float64"),
+        (lambda n: n.Acos([1]), dnn.InvalidArguments, r"\(Acos\): ONNX's schema.*int64"),
     ],
 )
 def test_a_wrong_graph_is_explained(build, error, message):
@@ -292,7 +291,9 @@ def test_what_is_no_model_is_refused(tmp_path):
         Session(tmp_path / "absent.onnx")
     n = Net((4,), opset=6)
     with pytest.raises(dnn.Unimplemented, match="opset 6"):
-        Session(n.model(n.Relu(n.x)))
+        Session(n.model(n.Add(n.x, n.x)))
+    n = Net((1,), opset=6)  # Opset 7 left Relu as it was.
+    assert Session(n.model(n.Relu(n.x))).run(None, {"x": [-1]})[0] == 0
 
 
 @pytest.fixture(scope="module")

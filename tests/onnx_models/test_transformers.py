@@ -71,7 +71,7 @@ def test_one_plan_serves_all_texts_with_the_bits_of_each_alone(spelling, mask_di
             alone = session.run(None, {name: x[row, None, :length] for name, x in feeds.items()})
             assert alone[0].tobytes() == tokens[row, :length].tobytes()
             assert alone[1].tobytes() == means[row].tobytes()
-    assert len(session._plans.plans()) == 1
+    assert len(session._loaded.runner.plans()) == 1
     assert "Copy" not in session.explain()
 
 

@@ -138,6 +138,22 @@ def as_written(model, **feeds):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
+def agreeing(session, model, atol=1e-5, **feeds):
+    """The session's outputs, checked against those of the model as written."""
+    results = session.run(None, feeds)
+    for got, expected in zip(results, as_written(model, **feeds), strict=True):
+        np.testing.assert_allclose(got, expected, 1e-5, atol, strict=True)
+    return results
+
+
+def parsed(text, opset=18):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {text}')
+
+
+def plans(session):
+    return session._loaded.runner.plans()
+
+
 def images(*shape, seed=0):
     return np.random.default_rng(seed).normal(0, 1, shape).astype(np.float32)
 

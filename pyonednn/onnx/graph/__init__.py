@@ -1,9 +1,9 @@
 """The one graph that import builds, that every pass rewrites, and that a plan is made from."""
 
 from pyonednn.onnx.graph.builder import Builder, Input
-from pyonednn.onnx.graph.graph import Graph
+from pyonednn.onnx.graph.graph import Graph, bodies
 from pyonednn.onnx.graph.layout import Layout
-from pyonednn.onnx.graph.node import EpilogueStep, Node, OperandStep, Origin
+from pyonednn.onnx.graph.node import EpilogueStep, Node, OperandStep, Origin, PastLimit, Refusal
 from pyonednn.onnx.graph.operator import Operator
 from pyonednn.onnx.graph.request import PrimitiveRequest, Role, broadcasting
 from pyonednn.onnx.graph.rewriter import Rewriter
@@ -44,13 +44,16 @@ __all__ = [
     "OperandStep",
     "Operator",
     "Origin",
+    "PastLimit",
     "PrimitiveRequest",
     "Quantization",
+    "Refusal",
     "Rewriter",
     "Role",
     "Shape",
     "TensorType",
     "ValueId",
+    "bodies",
     "broadcast",
     "broadcasting",
     "common_type",

@@ -11,7 +11,7 @@ from pyonednn.onnx.graph.graph import Graph
 from pyonednn.onnx.graph.node import Node, Origin
 from pyonednn.onnx.graph.operator import Operator
 from pyonednn.onnx.graph.signatures import check_arguments
-from pyonednn.onnx.graph.tensors import DType, ValueId, broadcast
+from pyonednn.onnx.graph.tensors import ValueId, broadcast
 
 Input: TypeAlias = ValueId | None
 """One that a node may leave out."""
@@ -24,10 +24,12 @@ class Builder:
     """Adds the nodes for one node of the model."""
 
     graph: Graph
-    dtypes: dict[ValueId, DType]
+    dtypes: dict[ValueId, Any]
     origin: Origin
     opset: int
     output_count: int
+    subgraph: Callable[[Any, Sequence[Any]], tuple[Graph, list[ValueId]]]
+    """Imports a body, given its inputs' types. Also gives the outer values that it reads."""
 
     def load_all(self, op: Operator, /, *inputs: Input, **attrs: Any) -> Sequence[ValueId]:
         """The outputs of a node as a model writes it. One that does not fit `op` is refused."""
@@ -39,14 +41,24 @@ class Builder:
             if position < len(inputs) and inputs[position]:
                 attrs[name] = self.integers(inputs[position])
         inputs = tuple(x for position, x in enumerate(inputs) if position not in op.parameters)
-        check_arguments(op.evaluate if op.shape is broadcast else op.shape, inputs, attrs)
-        return [self.add(op, *inputs, **attrs)]
+        rule = op.interpret or (op.evaluate if op.shape is broadcast else op.shape)
+        check_arguments(rule, inputs, attrs)
+        return self.add_all(op, *inputs, **attrs)
 
     def load(self, op: Operator, /, *inputs: Input, **attrs: Any) -> ValueId:
         return self.load_all(op, *inputs, **attrs)[0]
 
     def add(self, op: Operator, /, *inputs: Input, **attrs: Any) -> ValueId:
         return self.append(Node(op, inputs, (ValueId(),), (self.origin,), attrs))
+
+    def add_all(self, op: Operator, /, *inputs: Input, **attrs: Any) -> Sequence[ValueId]:
+        """With as many outputs as its type rule gives."""
+        dtype = op.dtype(*[value and self.dtypes[value] for value in inputs], **attrs)
+        dtypes = dtype if isinstance(dtype, list) else [dtype]
+        outputs = tuple([ValueId() for _ in dtypes])
+        self.dtypes.update(zip(outputs, dtypes, strict=True))
+        self.graph.nodes.append(Node(op, inputs, outputs, (self.origin,), attrs))
+        return outputs
 
     def append(self, node: Node) -> ValueId:
         dtype = node.op.dtype(*node.arguments(self.dtypes.__getitem__), **node.attrs)

@@ -15,6 +15,11 @@ from pyonednn.onnx.graph.node import Node
 from pyonednn.onnx.graph.tensors import F32, Array, Shape, TensorType, ValueId
 
 
+def bodies(node: Node) -> dict[str, Graph]:
+    """The attrs that are subgraphs."""
+    return {name: attr for name, attr in node.attrs.items() if isinstance(attr, Graph)}
+
+
 @dataclass
 class Graph:
     """Nodes in an order in which they can run."""
@@ -25,6 +30,8 @@ class Graph:
     constants: dict[ValueId, Array] = field(default_factory=dict)
     types: dict[ValueId, TensorType] = field(default_factory=dict)
     """Those of the constants, and from specialization on those of all values."""
+    dtypes: dict[ValueId, Any] = field(default_factory=dict)
+    """Of the values that import made: a dtype, or a `Container`. A body shares its graph's."""
     folding_budget: int = 0
     """The bytes that constant folding may still read or write."""
     _within_limits: set[TensorType] = field(default_factory=set)

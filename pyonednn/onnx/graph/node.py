@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -27,6 +27,18 @@ class OperandStep(NamedTuple):
 EpilogueStep: TypeAlias = Eltwise | OperandStep
 
 
+class Refusal(Unimplemented):
+    """The records of some nodes cannot take them. The model may yet load without those records."""
+
+    def __init__(self, message: str, origins: Iterable[Origin] = ()) -> None:
+        super().__init__(message)
+        self.origins = frozenset(origins)
+
+
+class PastLimit(Unimplemented):
+    """No other way is tried, since it would take far too long."""
+
+
 class Origin(NamedTuple):
     """A node of the model. As a context manager, it takes the blame for errors."""
 
@@ -41,7 +53,10 @@ class Origin(NamedTuple):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Unimplemented):
-            raise Unimplemented(f"{self}: {error}") from None
+            if isinstance(error, PastLimit):
+                raise PastLimit(f"{self}: {error}") from None
+            origins = error.origins if isinstance(error, Refusal) else [self]
+            raise Refusal(f"{self}: {error}", origins) from None
         if isinstance(error, (ValueError, IndexError, ArithmeticError)):
             raise InvalidArguments(f"{self}: {error}") from error
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from pyonednn.onnx.graph.layout import Layout
-from pyonednn.onnx.graph.tensors import DType, Shape, ValueId, broadcast, common_type
+from pyonednn.onnx.graph.tensors import Shape, ValueId, broadcast, common_type
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,12 +32,15 @@ class Operator:
     """The inputs, by position, that become attrs. The rules get each as a list of sizes."""
 
     # Rules
-    dtype: Callable[..., DType | list[DType]] = common_type
-    """On dtypes. It refuses those that do not suit."""
+    dtype: Callable[..., Any] = common_type
+    """On dtypes. It refuses those that do not suit. With `interpret`, one may be a `Container`."""
     shape: Callable[..., Shape | list[Shape]] = broadcast
     """On shapes, whose dims may be open. It refuses those that do not suit."""
     evaluate: Callable[..., Any] | None = None
     """On arrays, with the same bits on every CPU. The results may be views of the inputs."""
+    interpret: Callable[..., Any] | None = None
+    """In place of `shape` and `evaluate`, where no plan can know the results' shapes. It takes
+    values of any type, and runs between two segments."""
     on_sizes: Callable[..., Any] | None = None
     """On small arrays whose elements are sizes, for shape arithmetic. None if it cannot tell."""
     lower: Callable[..., ValueId | None] | None = None
@@ -73,6 +78,17 @@ class Operator:
     """`evaluate` can write to an array, `out`."""
     constant_inputs: tuple[int, ...] = ()
     """The inputs whose values a plan is made for, though they decide no shape."""
+    is_foldable: bool = True
+    """`interpret` may run at load, if the inputs are constant."""
+    is_reproducible: bool = True
+    """`interpret` gives the same bits on every CPU and in every run."""
+
+    def interpreted(self, values: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
+        """A value for each output."""
+        assert self.interpret
+        with np.errstate(all="ignore"):
+            results = self.interpret(*values, **attrs)
+        return results if isinstance(results, list) else [results]
 
     def __repr__(self) -> str:
         return self.name

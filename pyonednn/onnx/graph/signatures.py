@@ -12,6 +12,10 @@ from pyonednn.base.errors import InvalidArguments, printable
 from pyonednn.onnx.graph.tensors import Array, ValueId
 
 
+class UnknownForm(InvalidArguments):
+    """A node has an input or an attribute that its record lacks. ONNX may yet define it."""
+
+
 def check_arguments(function: Any, inputs: Sequence[object], attrs: Mapping[str, Any]) -> None:
     """Inputs are positional, and may be None where a default or an annotation says so.
 
@@ -30,7 +34,7 @@ def _check_form(function: Any, present: tuple[bool, ...], kinds: tuple[Any, ...]
     spec = inspect.getfullargspec(function)
     surplus = len(present) - len(spec.args)
     if surplus > 0 and not spec.varargs:
-        raise InvalidArguments(f"it has more inputs than the operator takes, by {surplus}")
+        raise UnknownForm(f"it has more inputs than the operator takes, by {surplus}")
     needed = spec.args[: len(spec.args) - len(spec.defaults or ())]
     rest = [(spec.varargs or "", is_present) for is_present in present[len(spec.args) :]]
     missing = needed[len(present) :] + [
@@ -43,7 +47,7 @@ def _check_form(function: Any, present: tuple[bool, ...], kinds: tuple[Any, ...]
     for name, *kind in kinds:
         parameter = name if name in spec.kwonlyargs else spec.varkw
         if not parameter or name in spec.args:
-            raise InvalidArguments(f"its attribute '{printable(name)}' is unknown")
+            raise UnknownForm(f"its attribute '{printable(name)}' is unknown")
         if not _suits(spec.annotations.get(parameter, Any), *kind):
             given = " of ".join(each.__name__ for each in kind)
             raise InvalidArguments(f"its attribute '{printable(name)}' has the wrong type, {given}")

@@ -35,7 +35,7 @@ else:  # Protobuf makes one class for each message, so these are the package's o
 
 __all__ = ["pb"]
 
-# For each type, ONNX's name for it and the field that holds a tensor that has no raw data.
+# The types that a plan can hold, each with ONNX's name and its field for data that is not raw.
 TYPES: dict[np.dtype[Any], tuple[str, str]] = {
     **{np.dtype(n): (n, "int32_data") for n in ("bool", "int8", "uint8", "int16", "uint16")},
     **{np.dtype(n): (n, "int32_data") for n in ("int32", "float16")},
@@ -53,14 +53,18 @@ _ATTRIBUTE_FIELDS = {
     pb.AttributeProto.INT: "i",
     pb.AttributeProto.INTS: "ints",
     pb.AttributeProto.STRING: "s",
+    pb.AttributeProto.STRINGS: "strings",
     pb.AttributeProto.TENSOR: "t",
+    pb.AttributeProto.SPARSE_TENSOR: "sparse_tensor",
+    pb.AttributeProto.GRAPH: "g",
+    pb.AttributeProto.TYPE_PROTO: "tp",
 }
 # Weights are freed once they are packed. The heap would keep their room, and pages go back.
 _BYTES_FOR_OWN_PAGES = range(32 << 10, 32 << 20)
 
 
 def element_type(code: int) -> np.dtype[Any]:
-    """The dtype for one of ONNX's type codes."""
+    """The dtype for one of ONNX's type codes, if a plan can hold it."""
     if code in _DTYPES:
         return _DTYPES[code]
     if code and code in pb.TensorProto.DataType.values():
@@ -69,11 +73,22 @@ def element_type(code: int) -> np.dtype[Any]:
     raise invalid("model: an element type", code, "one that ONNX defines")
 
 
-def tensor_type(info: pb.ValueInfoProto) -> pb.TypeProto.Tensor:
-    if info.type.WhichOneof("value") not in ("tensor_type", None):
-        name = printable(info.name)
-        raise Unimplemented(f"'{name}' is not a tensor, and only tensors are supported")
-    return info.type.tensor_type
+def stored_type(code: int) -> np.dtype[Any]:
+    """The dtype for any type code. Strings are objects, and narrow numbers are `ml_dtypes`'."""
+    try:
+        return element_type(code)
+    except Unimplemented:
+        from onnx import helper
+
+        return helper.tensor_dtype_to_np_dtype(code)
+
+
+def type_code(dtype: np.dtype[Any]) -> int:
+    if dtype in TYPES:
+        return int(pb.TensorProto.DataType.Value(TYPES[dtype][0].upper()))
+    from onnx import helper
+
+    return helper.np_dtype_to_tensor_dtype(dtype)
 
 
 def is_external(tensor: pb.TensorProto) -> bool:
@@ -81,10 +96,14 @@ def is_external(tensor: pb.TensorProto) -> bool:
 
 
 def to_array(tensor: pb.TensorProto) -> NDArray[Any]:
-    dtype, dims = element_type(tensor.data_type), tuple(tensor.dims[:])
+    dtype, dims = stored_type(tensor.data_type), tuple(tensor.dims[:])
     if is_external(tensor):
         raise InvalidArguments("its data is in another file, so pass the model's path")
-    if data := tensor.raw_data:
+    if dtype not in TYPES:
+        from onnx import numpy_helper
+
+        array = numpy_helper.to_array(tensor)
+    elif data := tensor.raw_data:
         array = np.frombuffer(_in_own_pages(data), dtype)
     elif dtype == np.float16:  # The field has their bits.
         array = np.array(tensor.int32_data[:], np.uint16).view(dtype)
@@ -93,6 +112,15 @@ def to_array(tensor: pb.TensorProto) -> NDArray[Any]:
     if min(dims, default=0) < 0 or array.size != math.prod(dims):
         raise InvalidArguments(f"got {array.size} values for a tensor of shape {dims}")
     return array.reshape(dims)
+
+
+def dense_array(tensor: pb.SparseTensorProto) -> NDArray[Any]:
+    values, indices = to_array(tensor.values), to_array(tensor.indices)
+    array = np.zeros(tensor.dims[:], values.dtype)
+    if indices.dtype.kind != "i" or values.shape != indices.shape[:1]:
+        raise InvalidArguments("expected an integer index for each value of a sparse tensor")
+    array[tuple(indices.T) if indices.ndim > 1 else np.unravel_index(indices, array.shape)] = values
+    return array
 
 
 def _in_own_pages(data: bytes) -> bytes | mmap.mmap:
@@ -116,4 +144,8 @@ def attribute_value(attribute: pb.AttributeProto) -> Any:
         return to_array(value)
     if field == "s":
         return value.decode()
-    return value if field in ("f", "i") else value[:]
+    if field == "strings":
+        return [text.decode() for text in value]
+    if field == "sparse_tensor":
+        return dense_array(value)
+    return value[:] if field in ("floats", "ints") else value

@@ -1,7 +1,7 @@
 """Reads a model, and remembers it for pickling without a second copy of its weights."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,9 +24,7 @@ def read(source: ModelSource) -> pb.ModelProto:
             model.ParseFromString(bytes(source))
         elif isinstance(source, (str, os.PathLike)):
             model.ParseFromString(Path(source).read_bytes())
-            attributes = (attribute for node in model.graph.node for attribute in node.attribute)
-            constants = [attribute.t for attribute in attributes if attribute.HasField("t")]
-            for tensor in (*model.graph.initializer, *constants):
+            for tensor in _tensors(model):
                 if is_external(tensor):
                     _inline(tensor, Path(source))
         else:
@@ -37,7 +35,23 @@ def read(source: ModelSource) -> pb.ModelProto:
         raise InvalidArguments(f"model: it is damaged, or is no ONNX model: {error}") from None
     if not model.graph.output:
         raise InvalidArguments("model: it is damaged, or is no ONNX model: it has no outputs")
+    if model.functions:
+        from pyonednn.onnx.load import library
+
+        return library.with_functions_inlined(model)
     return model
+
+
+def _tensors(model: pb.ModelProto) -> Iterator[pb.TensorProto]:
+    yield from model.graph.initializer
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    for node in nodes:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.HasField("g"):
+                yield from attribute.g.initializer
+                nodes += attribute.g.node
 
 
 def _inline(tensor: pb.TensorProto, model: Path) -> None:

@@ -32,6 +32,21 @@ CONCAT = define(
 )
 
 
+def _tiled(x: Shape, *, repeats: Sequence[Size]) -> Shape:
+    if len(repeats) != len(x):
+        raise invalid("repeats", repeats, f"one for each of {len(x)} axes")
+    return tuple(dim * times for dim, times in zip(x, repeats, strict=True))
+
+
+define(
+    "Tile",
+    parameters={1: "repeats"},
+    shape=_tiled,
+    evaluate=lambda x, *, repeats: np.tile(x, repeats),
+    selects=True,
+)
+
+
 def _memory_order(x: Array) -> list[int]:
     """Its axes, outermost first. Some of NumPy's functions are quick only on row-major arrays."""
     return sorted(range(x.ndim), key=lambda axis: -x.strides[axis])

@@ -19,6 +19,7 @@ from pyonednn.onnx.graph import (
     Node,
     OperandStep,
     Operator,
+    PastLimit,
     Quantization,
     Rewriter,
     Shape,
@@ -114,7 +115,7 @@ def _blend(
     """Resizes one axis. Also gives the mask of the outputs that lie inside the input."""
     count = sampling.tap_count(axis)
     if count > MAX_TAPS:
-        raise Unimplemented(f"it needs {count} taps along an axis, and at most {MAX_TAPS} run")
+        raise PastLimit(f"it needs {count} taps along an axis, and at most {MAX_TAPS} run")
     later_axes = len(r.graph.shape(x)) - index - 1
     attrs = {"sampling": sampling, "count": count, "later_axes": later_axes, **axis._asdict()}
     inside, *tables = outputs = tuple(ValueId() for _ in range(1 + 2 * count))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyonednn.base.errors import Unimplemented, invalid
+from pyonednn.base.errors import invalid
 from pyonednn.base.integers import ceil_div
 from pyonednn.base.sizes import Size
 from pyonednn.onnx.graph import F32, S64, Array, Builder, DType, Operator, Shape, ValueId
@@ -23,11 +23,12 @@ def _load_constant(
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
     value_string: str | None = None,
+    value_strings: Sequence[str] | None = None,
+    sparse_value: Array | None = None,
 ) -> ValueId:
-    if value_string is not None:
-        raise Unimplemented("tensors of string are not supported")
-    forms = [(value, None), (value_float, F32), (value_floats, F32)]
-    forms += [(value_int, S64), (value_ints, S64)]
+    forms: list[tuple[Any, Any]] = [(value, None), (sparse_value, None)]
+    forms += [(value_float, F32), (value_floats, F32), (value_int, S64), (value_ints, S64)]
+    forms += [(value_string, object), (value_strings, object)]
     given = [form for form in forms if form[0] is not None]
     if len(given) != 1:
         raise invalid("the number of its attributes", len(given), "one, with the value")
@@ -65,6 +66,15 @@ SHAPE = define(
     shape=_shape_of_shape,
     evaluate=lambda x, *, start=0, end=None: np.array(x.shape[start:end], S64),
     on_sizes=lambda x, *, start=0, end=None: x[start:end],
+    reads_contents=False,
+)
+
+define(
+    "Size",
+    dtype=lambda x: S64,
+    shape=lambda x: (),
+    evaluate=lambda x: np.array(x.size, S64),
+    on_sizes=math.prod,
     reads_contents=False,
 )
 

@@ -48,7 +48,6 @@ def decisive_values(graph: Graph) -> set[ValueId]:
     return decisive
 
 
-def parameter_inputs(graph: Graph) -> set[str]:
-    """The inputs that need a plan for each of their values."""
-    decisive = decisive_values(graph)
-    return {name for name, value in graph.inputs.items() if value in decisive}
+def decisive_inputs(graph: Graph) -> set[ValueId]:
+    """The inputs whose elements a plan must know, as constants or as sizes."""
+    return decisive_values(graph).intersection(graph.inputs.values())

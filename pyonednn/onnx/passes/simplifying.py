@@ -3,6 +3,7 @@
 from collections.abc import Set
 
 from pyonednn.onnx.graph import BYTES, Graph, Node, ValueId
+from pyonednn.onnx.load.value_types import Container
 from pyonednn.onnx.operators.gathers import GATHER
 from pyonednn.onnx.operators.quantization import DEQUANTIZE
 from pyonednn.onnx.passes import dynamic_quantization, quantization
@@ -21,6 +22,29 @@ def simplify(graph: Graph) -> None:
     quantization.make_products_int8(graph)
     quantization.dequantize_constants(graph)
     _fold_constants(graph)
+
+
+def fold_interpreted(graph: Graph) -> None:
+    """Runs the interpreted nodes whose inputs are constant, such as weights of a narrow type."""
+    while True:
+        _fold_constants(graph, spared=_factors(graph) | _tables(graph))
+        ready = dict.fromkeys(node for node in graph.nodes if _can_run_at_load(graph, node))
+        if not ready:
+            return
+        for node in ready:
+            with node.blamed():
+                results = node.op.interpreted(node.arguments(graph.constants.get), node.attrs)
+            for value, result in zip(node.outputs, results, strict=True):
+                graph.add_constant(result, value)
+        graph.keep([node for node in graph.nodes if node not in ready])
+
+
+def _can_run_at_load(graph: Graph, node: Node) -> bool:
+    return (
+        bool(node.op.interpret and node.op.is_foldable)
+        and all(map(graph.constants.__contains__, node.reads))
+        and not any(isinstance(graph.dtypes[value], Container) for value in node.outputs)
+    )
 
 
 def _fold_constants(graph: Graph, spared: Set[ValueId] = frozenset()) -> None:

@@ -14,12 +14,12 @@ from pyonednn.onnx.graph import S64, Array, DType, Graph, Node, Rewriter, ValueI
 from pyonednn.onnx.operators.sources import SIZES
 from pyonednn.onnx.passes.folding import decisive_values, fold
 
-_MOST_SIZES = 64
+MOST_SIZES = 64
 """A tensor with more elements is data, and no shape."""
 
 
 def specialize(graph: Graph) -> None:
-    """`graph.types` must hold the inputs'."""
+    """`graph.types` must hold the inputs'. A parameter that each run gives is a `SIZES` node."""
     given = graph.copy()
     try:
         _Specializer(graph).run()
@@ -32,6 +32,10 @@ def _in_numbers(graph: Graph) -> InvalidArguments | None:
     for value in graph.inputs.values():
         shape = tuple(map(estimate, graph.shape(value)))
         graph.types[value] = graph.types[value]._replace(shape=shape)
+    for index, node in enumerate(graph.nodes):
+        if node.op is SIZES:
+            elements = list(map(estimate, node.attrs["elements"]))
+            graph.nodes[index] = replace(node, attrs={**node.attrs, "elements": elements})
     try:
         _Specializer(graph).run()
     except InvalidArguments as error:
@@ -53,7 +57,11 @@ class _Specializer:
             with node.blamed():
                 node = self._graph.bound(node.renamed(self._aliases), self._sizes)
                 self._graph.infer(node)
-                if not (
+                if node.op is SIZES and node.sizes:
+                    elements = np.array(node.attrs["elements"], object)
+                    self._sizes[node.output] = elements.reshape(node.attrs["shape"])
+                    self._nodes.append(node)
+                elif not (
                     fold(self._graph, node) or self._fold_sizes(node) or self._fold_pinned(node)
                 ):
                     self._lower(node)
@@ -106,7 +114,7 @@ class _Specializer:
 
     def _is_small(self, value: ValueId) -> bool:
         shape = self._graph.shape(value)
-        return all(isinstance(dim, int) for dim in shape) and math.prod(shape) <= _MOST_SIZES
+        return all(isinstance(dim, int) for dim in shape) and math.prod(shape) <= MOST_SIZES
 
     def _as_sizes(self, value: ValueId) -> Array | None:
         if value in self._sizes:

@@ -1,23 +1,24 @@
 """Makes a plan: runs the passes on open sizes, places the tensors, and turns nodes into steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from pyonednn import _native
 from pyonednn.base import buffers
 from pyonednn.base.errors import printable
-from pyonednn.base.sizes import Size, Tape
+from pyonednn.base.sizes import MAX_DIM, Size, Tape, estimate
 from pyonednn.execution import dispatch, verbose
-from pyonednn.onnx.graph import BYTES, F32, S32, Array, Graph, Node, TensorType, ValueId
+from pyonednn.onnx.graph import BYTES, F32, S32, Array, Graph, Node, Origin, TensorType, ValueId
 from pyonednn.onnx.operators import MAP
-from pyonednn.onnx.passes import fuse, simplify, specialize
+from pyonednn.onnx.operators.sources import SIZES
+from pyonednn.onnx.passes import fuse, specialize
 from pyonednn.onnx.run.calls import PrimitiveCall, Tensors, primitive_call
 from pyonednn.onnx.run.frame import reference
 from pyonednn.onnx.run.interface import Port
 from pyonednn.onnx.run.placement import Place, place
 from pyonednn.onnx.run.plan import ModelPlan, OpenType, StepLabel
 from pyonednn.onnx.run.steps import CheckedStep, ModelStep, NativeSteps, NumpyStep
-from pyonednn.onnx.run.weights import Weights, detach_weights
+from pyonednn.onnx.run.weights import Weights
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory
 
@@ -25,47 +26,77 @@ from pyonednn.values.memory import Memory
 _BYTES_PER_STEP = 16 << 10
 
 
+class Request(NamedTuple):
+    """What one run tells a plan."""
+
+    shapes: Sequence[tuple[int, ...]]
+    """Of the inputs that the plan is fed."""
+    constants: Mapping[ValueId, Array] = {}
+    """The inputs that need a plan for each of their values."""
+    sizes: Mapping[ValueId, Array] = {}
+    """The inputs whose elements are sizes: each is a leaf, less its sign."""
+
+    def key(self) -> tuple[Hashable, ...]:
+        """What no guard can tell."""
+        key: list[Hashable] = list(map(len, self.shapes))
+        for value, array in self.constants.items():
+            key.append((value, array.shape, array.tobytes()))
+        for value, array in self.sizes.items():
+            key.append((value, array.shape, *[factor for factor, _ in _factored(array)]))
+        return tuple(key)
+
+
+def _factored(sizes: Array) -> list[tuple[int, int]]:
+    """Each as a factor and a leaf. One past all dims, such as a slice's open end, is all factor."""
+    numbers = sizes.ravel().tolist()
+    return [(n, 1) if abs(n) >= MAX_DIM else (-1 if n < 0 else 1, abs(n)) for n in numbers]
+
+
 class Model(NamedTuple):
-    """What all of a session's plans are made from. With `parameters`, it is not simplified yet."""
+    """What all of a segment's plans are made from."""
 
     graph: Graph
     weights: Mapping[ValueId, Weights]
-    inputs: Sequence[Port]
+    inputs: Mapping[ValueId, Port]
     """Those that a plan is fed at each run."""
-    parameters: Sequence[Port]
-    """The other inputs, whose values a plan is made for."""
 
-    def leaves(self, shapes: Sequence[tuple[int, ...]]) -> list[int]:
-        """The dims of the inputs' shapes that the model leaves open."""
-        pairs = zip(self.inputs, shapes, strict=True)
-        return [shape[axis] for port, shape in pairs for axis in port.open_axes(len(shape))]
+    def leaves(self, request: Request) -> list[int]:
+        """The dims of the inputs' shapes that the model leaves open, and then the sizes."""
+        pairs = zip(self.inputs.values(), request.shapes, strict=True)
+        leaves = [shape[axis] for port, shape in pairs for axis in port.open_axes(len(shape))]
+        return leaves + [leaf for array in request.sizes.values() for _, leaf in _factored(array)]
 
 
-def compile_plan(
-    model: Model, shapes: Sequence[tuple[int, ...]], parameters: Sequence[Array], engine: Engine
-) -> ModelPlan:
-    """For these values of the parameters, and for the inputs' `shapes` at least."""
+def compile_plan(model: Model, request: Request, engine: Engine) -> ModelPlan:
+    """For the request's constants, and for its shapes and sizes at least."""
     graph, weights, tape = model.graph.copy(), model.weights, Tape()
     # The log states each problem with its sizes, and the reference knows no open ones.
     is_checked = bool(verbose.logged_events() or dispatch.why_no_code(engine))
+
+    def leaf(number: int, name: str) -> Size:
+        size = tape.leaf(number, name)
+        return int(size) if is_checked else size
+
     named: dict[object, Size] = {}
-    for port, shape in zip(model.inputs, shapes, strict=True):
+    for (value, port), shape in zip(model.inputs.items(), request.shapes, strict=True):
         dims: list[Size] = list(shape)
         for axis in port.open_axes(len(shape)):
-            leaf = tape.leaf(shape[axis], f"{printable(port.name)}[{axis}]")
+            size = leaf(shape[axis], f"{printable(port.name)}[{axis}]")
             # A reshape to another input's dims is a view only if equal dims are one size.
-            if port.dims and (name := port.dims[axis]) and named.setdefault(name, leaf) == leaf:
-                leaf = named[name]
-            dims[axis] = int(leaf) if is_checked else leaf
-        graph.types[graph.inputs[port.name]] = TensorType(tuple(dims), port.dtype)
-    if parameters:
-        for port, array in zip(model.parameters, parameters, strict=True):
-            graph.add_constant(array.copy(), graph.inputs.pop(port.name))
-        simplify(graph)
-        weights = detach_weights(graph)
+            name = port.dims and port.dims[axis]
+            dims[axis] = named[name] if name and named.setdefault(name, size) == size else size
+        graph.types[value] = TensorType(tuple(dims), port.dtype)
+    graph.inputs = {name: value for name, value in graph.inputs.items() if value in model.inputs}
+    for value, array in request.constants.items():
+        graph.add_constant(array.copy(), value)
+    for value, array in request.sizes.items():
+        elements = [factor * leaf(number, "size") for factor, number in _factored(array)]
+        elements = [n if abs(estimate(n)) < MAX_DIM else estimate(n) for n in elements]
+        attrs = {"elements": elements, "shape": array.shape, "dtype": array.dtype}
+        graph.nodes.insert(0, Node(SIZES, (), (value,), (Origin("sizes", "Input"),), attrs))
     specialize(graph)
     fuse(graph)
-    return _Compiler(graph, weights, tape, engine, is_checked).finish(model.leaves(shapes))
+    return _Compiler(graph, weights, tape, engine, is_checked).finish(model.leaves(request))
 
 
 class _Compiler:

@@ -8,7 +8,8 @@ import numpy as np
 
 from pyonednn.base.errors import InvalidArguments, invalid, printable
 from pyonednn.onnx.graph import Array
-from pyonednn.onnx.load.messages import TYPES, element_type, pb, tensor_type
+from pyonednn.onnx.load.messages import pb
+from pyonednn.onnx.load.value_types import Container, type_name, value_type
 from pyonednn.values.memory import as_array
 
 
@@ -32,21 +33,20 @@ class Port(NamedTuple):
     """An input or output as the model declares it. Without `dims`, any rank will do."""
 
     name: str
-    dtype: np.dtype[Any]
+    dtype: Any
+    """Or a `Container`, whose tensors may have any shape."""
     dims: tuple[int | str | None, ...] | None
 
     @staticmethod
     def of(info: pb.ValueInfoProto) -> "Port":
-        tensor = tensor_type(info)
+        tensor = info.type.tensor_type
         dims = tuple(
             dim.dim_value
             if dim.HasField("dim_value") and dim.dim_value >= 0
             else dim.dim_param or None
             for dim in tensor.shape.dim
         )
-        return Port(
-            info.name, element_type(tensor.elem_type), dims if tensor.HasField("shape") else None
-        )
+        return Port(info.name, value_type(info.type), dims if tensor.HasField("shape") else None)
 
     @property
     def is_static(self) -> bool:
@@ -59,12 +59,18 @@ class Port(NamedTuple):
         ]
 
     def described(self) -> NodeArg:
-        return NodeArg(self.name, f"tensor({TYPES[self.dtype][0]})", list(self.dims or ()))
+        return NodeArg(self.name, type_name(self.dtype), list(self.dims or ()))
 
-    def checked(self, feed: object) -> Array:
+    def checked(self, feed: object) -> Any:
         """`feed` as an array. Python's own numbers are converted, and nothing else is."""
         label = f"feeds['{printable(self.name)}']"
-        if isinstance(feed, (list, tuple, int, float)) and not isinstance(feed, np.generic):
+        if isinstance(self.dtype, Container):
+            return self._contents(feed, label)
+        if self.dtype.kind == "O":
+            feed = np.array(feed, object)
+            if not all(isinstance(text, str) for text in feed.flat):
+                raise invalid(label, feed, "strings")
+        elif isinstance(feed, (list, tuple, int, float)) and not isinstance(feed, np.generic):
             try:
                 feed = _converted(feed, self.dtype)
             except (ValueError, TypeError, ArithmeticError):
@@ -78,6 +84,14 @@ class Port(NamedTuple):
             )
             raise InvalidArguments(f"{label}: got shape {array.shape}, expected {dims}")
         return array
+
+    def _contents(self, feed: object, label: str) -> Any:
+        element = self._replace(dtype=self.dtype.element)
+        if self.dtype.kind == "optional":
+            return None if feed is None else element.checked(feed)
+        if not isinstance(feed, (list, tuple)):
+            raise invalid(label, feed, "a list")
+        return list(map(element.checked, feed))
 
 
 def _converted(numbers: object, dtype: np.dtype[Any]) -> Array:
@@ -99,14 +113,16 @@ def _fits(shape: tuple[int, ...], dims: tuple[int | str | None, ...]) -> bool:
     )
 
 
-def checked_feeds(feeds: object, inputs: Sequence[Port]) -> dict[str, Array]:
-    """An array for each of `inputs`."""
+def checked_feeds(feeds: object, inputs: Sequence[Port]) -> list[Any]:
+    """A value for each of `inputs`. An optional one may be left out."""
     names = [port.name for port in inputs]
     if not isinstance(feeds, Mapping):
         raise invalid("feeds", feeds, f"a dict with the keys {listed(names)}")
     if feeds.keys() != set(names):
-        raise invalid("feeds' keys", list(feeds), f"the model's inputs, {listed(names)}")
-    return {port.name: port.checked(feeds[port.name]) for port in inputs}
+        needed = {port.name for port in inputs if port.dtype.kind != "optional"}
+        if not needed <= feeds.keys() <= set(names):
+            raise invalid("feeds' keys", list(feeds), f"the model's inputs, {listed(names)}")
+    return [port.checked(feeds.get(port.name)) for port in inputs]
 
 
 def disagreement(inputs: Sequence[Port], shapes: Sequence[tuple[int, ...]]) -> str | None:

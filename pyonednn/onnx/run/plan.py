@@ -53,31 +53,26 @@ class ModelPlan:
     """The bytes that it keeps alive, by their address, since other plans may hold them too."""
 
     def run(
-        self, sizes: _native.Sizes, feeds: Sequence[Array], arenas: Arenas, names: Sequence[str]
+        self,
+        sizes: _native.Sizes,
+        feeds: Sequence[Array],
+        arenas: Arenas,
+        names: Sequence[str],
+        seconds: list[float] | None = None,
     ) -> list[Array]:
-        """New arrays of the named outputs."""
+        """New arrays of the named outputs. Given `seconds`, it adds each step's to them."""
         results = self._new_results(sizes)
         with arenas.lend(sizes[self.arena_slot]) as arena:
             frame = Frame(arena, [*feeds, *self.tables], results.values(), sizes)
-            for step in self._joined_steps:
-                step.run(frame)
+            if seconds is None:
+                for step in self._joined_steps:
+                    step.run(frame)
+            else:
+                seconds += [_timed(step, frame) for step in self.steps]
             return [
                 results.pop(name) if name in results else frame.array(self.outputs[name]).copy()
                 for name in names
             ]
-
-    def time_steps(
-        self, sizes: _native.Sizes, feeds: Sequence[Array], arenas: Arenas
-    ) -> list[float]:
-        """Runs the steps one by one, and gives each one's seconds."""
-        seconds = []
-        with arenas.lend(sizes[self.arena_slot]) as arena:
-            frame = Frame(arena, [*feeds, *self.tables], self._new_results(sizes).values(), sizes)
-            for step in self.steps:
-                start = time.perf_counter()
-                step.run(frame)
-                seconds.append(time.perf_counter() - start)
-        return seconds
 
     def _new_results(self, sizes: _native.Sizes) -> dict[str, Array]:
         types = self.output_types
@@ -86,6 +81,12 @@ class ModelPlan:
     @cached_property
     def _joined_steps(self) -> list[ModelStep]:
         return list(_joined(self.steps))
+
+
+def _timed(step: ModelStep, frame: Frame) -> float:
+    start = time.perf_counter()
+    step.run(frame)
+    return time.perf_counter() - start
 
 
 def _joined(steps: Sequence[ModelStep]) -> Iterator[ModelStep]:
