@@ -210,3 +210,27 @@ def test_the_arena_stays_near_that_of_a_static_plan(seed):
     for shape in ((1, 8, 16, 32), (3, 8, 48, 200), (2, 8, 12, 20)):
         static = Session(Drawing(shape, seed, int8=True).model(8))
         assert arena_bytes(session, shape) <= 1.25 * arena_bytes(static, shape)
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize(
+    ("operator", "weights", "group"),
+    [
+        ("Conv", (16, 8, 3, 3), 1),
+        ("Conv", (16, 4, 1, 1), 2),
+        ("Conv", (8, 1, 3, 3), 8),
+        ("ConvTranspose", (8, 4, 2, 2), 1),
+        ("MatMul", (6, 5), None),
+    ],
+)
+def test_a_product_may_sum_over_an_open_dim(operator, weights, group, int8):
+    def result(dims):
+        n = Net(dims)
+        x, w = n.x, n.weights(*weights)
+        if int8:
+            x = n.requantize(x, 0.03, np.uint8(100))
+            w = n.DequantizeLinear((30 * w).astype(np.int8), 0.01, np.int8(0))
+        y = getattr(n, operator)(x, w, **({"group": group} if group else {}))
+        return Session(n.model(y)).run(None, {"x": images(2, 8, 6, 6)})[0]
+
+    assert result(("n", "c", "h", "w")).tobytes() == result((2, 8, 6, 6)).tobytes()

@@ -46,11 +46,17 @@ def _conv_shape(
     return (x[0], w[0], *(slide.output for slide in window.over(x, w[2:])))
 
 
+def _images(node: Node, graph: Graph) -> Role:
+    """The weights fix the channels, and their packing must not depend on an open size."""
+    batch, channels, *spatial = graph.shape(node.source)
+    return Role(0, (batch, int(channels), *spatial))
+
+
 def _convolution(node: Node, graph: Graph) -> PrimitiveRequest:
     (outputs, *rest), groups = map(int, graph.shape(node.input(1))), node.attrs["groups"]
     slides = node.attrs["window"].over(graph.shape(node.source), tuple(rest[1:]))
     keywords = geometry_keywords(slides)
-    roles = {"src": Role(0), "weights": Role(1, (outputs, *rest), scale_mask=0b1)}
+    roles = {"src": _images(node, graph), "weights": Role(1, (outputs, *rest), scale_mask=0b1)}
     if groups > 1:
         roles["weights"] = Role(1, (groups, outputs // groups, *rest), scale_mask=0b11)
     if node.inputs[2]:
@@ -102,7 +108,7 @@ def _deconvolution(node: Node, graph: Graph) -> PrimitiveRequest:
     axes = node.attrs["window"].over(graph.shape(node.source), tuple(kernel))
     dims = (groups, inputs // groups, outputs, *kernel)
     weights = Role(1, dims, scale_mask=0b11, order=(0, 2, 1, *range(3, len(dims))))
-    roles = {"src": Role(0), "weights": weights}
+    roles = {"src": _images(node, graph), "weights": weights}
     if node.inputs[2]:
         roles["bias"] = Role(2, (groups * outputs,))
     return PrimitiveRequest(DeconvolutionForward, node, roles, transposed_geometry_keywords(axes))

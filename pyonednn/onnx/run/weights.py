@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyonednn.base.sizes import is_open
 from pyonednn.onnx.graph import S8, U8, Array, Graph, Layout, Shape, TensorType, ValueId
 from pyonednn.planning.packing import Packing
 from pyonednn.primitives.pointwise.reorder import reorder
@@ -74,6 +75,7 @@ class Weights:
 
 def _in_best_form(array: Array, desc: MemoryDesc, engine: Engine) -> Memory:
     """The memory's desc names that form alone, so neither packing nor product plans another."""
+    assert not is_open(desc.size), "packing runs before there are any sizes"
     if not isinstance(desc.packed, Packing):
         return reorder(array, desc, engine=engine)
     for form in desc.packed.forms:
