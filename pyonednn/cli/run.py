@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", "-o", type=Path, metavar="FILE", help="save as .npz, or the only one as .npy")
     add("--profile", action="store_true", help="list each step, its implementation and its time")
+    add("--as-written", action="store_true", help="round at every quantization in the model")
     add(
         "--seconds",
         type=timing.duration,
@@ -55,7 +56,7 @@ def execute(options: argparse.Namespace, engine: dnn.Engine) -> int:
     except ImportError as error:
         raise Error(str(error)) from None
     start = time.perf_counter()
-    session = load(options.model, engine)
+    session = load(options.model, engine, as_written=options.as_written)
     load_ms = 1e3 * (time.perf_counter() - start)
     names = [output.name for output in session.get_outputs()]
     if options.output:

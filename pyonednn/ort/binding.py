@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from onnx.helper import np_dtype_to_tensor_dtype, tensor_dtype_to_np_dtype
 
 from pyonednn.onnx.graph import Array
-from pyonednn.onnx.load.messages import pb
+from pyonednn.onnx.load.messages import stored_type, type_code
+from pyonednn.onnx.load.value_types import type_name
 from pyonednn.ort import errors
 
 
@@ -43,7 +43,7 @@ class OrtValue:
         device_id: int = 0,
     ) -> "OrtValue":
         if isinstance(element_type, int):
-            element_type = tensor_dtype_to_np_dtype(element_type)
+            element_type = stored_type(element_type)
         return cls.ortvalue_from_numpy(np.zeros(shape, element_type), device_type)
 
     def numpy(self) -> Array:
@@ -53,10 +53,10 @@ class OrtValue:
         return list(self._array.shape)
 
     def element_type(self) -> int:
-        return int(np_dtype_to_tensor_dtype(self._array.dtype))
+        return type_code(self._array.dtype)
 
     def data_type(self) -> str:
-        return f"tensor({pb.TensorProto.DataType.Name(self.element_type()).lower()})"
+        return type_name(self._array.dtype)
 
     def device_name(self) -> str:
         return "cpu"

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from onnx.numpy_helper import from_array
-
 from pyonednn.base.parsing import parse_int
 from pyonednn.base.sizes import MAX_DIM
 from pyonednn.onnx.load.messages import pb
@@ -106,6 +104,8 @@ class SessionOptions(_Options):
                 self._override(dim)
         for tensor in graph.initializer:
             if value := self._initializers.get(tensor.name):
+                from onnx.numpy_helper import from_array  # It brings in all of onnx.
+
                 tensor.CopyFrom(from_array(value.numpy(), tensor.name))
 
     def _override(self, dim: pb.TensorShapeProto.Dimension) -> None:

@@ -1,6 +1,7 @@
 """`InferenceSession`: ONNX Runtime's arguments and exceptions around a `Session`."""
 
 import copy
+import functools
 import os
 import threading
 import warnings
@@ -14,6 +15,7 @@ from pyonednn.onnx import NodeArg, Session
 from pyonednn.onnx.load import model_file
 from pyonednn.onnx.load.messages import pb
 from pyonednn.onnx.run.interface import Port
+from pyonednn.onnx.run.routine import before_body
 from pyonednn.ort import errors
 from pyonednn.ort.binding import IOBinding, OrtValue
 from pyonednn.ort.environment import CPU_PROVIDER, ProviderOptions, Providers, check_providers
@@ -64,10 +66,12 @@ class InferenceSession:
             warnings.warn("no profile is written; use pyonednn.onnx.Session.profile", stacklevel=2)
         with _raising(errors.InvalidArgument):
             engine = Engine(threads=max(options.intra_op_num_threads, 0) or None)
+        as_written = options._entries.get("pyonednn.as_written") == "1"
+        self._load = functools.partial(Session, engine=engine, as_written=as_written)
         model = _read(path_or_bytes)
         options._edit(model.graph)
         with _raising(errors.InvalidGraph):
-            self._session = Session(model, engine)
+            self._session = self._load(model)
             self._overridable = _inputs_with_defaults(model)
         self._metadata = ModelMetadata.of(model)
         self._overriding: dict[frozenset[str], Session] = {}
@@ -121,9 +125,7 @@ class InferenceSession:
             for name, feed in input_feed.items()
             if feed is not None or name not in self._overridable
         }
-        if run_options and run_options.terminate:
-            raise errors.Fail("the run was stopped, since its options' terminate flag is set")
-        with _raising(errors.InvalidArgument):
+        with _raising(errors.InvalidArgument), _watching(run_options or RunOptions()):
             return self._session_for(feeds).run(output_names, feeds)
 
     def run_with_ort_values(
@@ -173,7 +175,7 @@ class InferenceSession:
             model = model_file.read(self._session._stored.serialized())
             for tensor in [tensor for tensor in model.graph.initializer if tensor.name in names]:
                 model.graph.initializer.remove(tensor)
-            self._overriding[names] = Session(model, self._session.engine)
+            self._overriding[names] = self._load(model)
         return self._overriding[names]
 
 
@@ -186,6 +188,23 @@ def _raising(for_invalid: type[InvalidArguments]) -> Iterator[None]:
         raise for_invalid(str(error)) from None
     except Unimplemented as error:
         raise errors.NotImplemented(str(error)) from None
+
+
+@contextmanager
+def _watching(options: RunOptions) -> Iterator[None]:
+    """Looks at `terminate` before a run, in its loops, and after it."""
+
+    def look() -> None:
+        if options.terminate:
+            raise errors.Fail("the run was stopped, since its options' terminate flag is set")
+
+    look()
+    token = before_body.set(look)
+    try:
+        yield
+    finally:
+        before_body.reset(token)
+    look()
 
 
 def _read(source: model_file.ModelSource) -> pb.ModelProto:

@@ -3,6 +3,7 @@
 import queue
 import subprocess
 import sys
+import threading
 import warnings
 from pathlib import Path
 
@@ -182,6 +183,21 @@ def test_terminate_refuses_runs_until_it_is_unset(ort):
     assert np.array_equal(session.run(["z"], {"x": X}, options)[0], X + X)
 
 
+def test_terminate_stops_an_endless_loop(ort):
+    endless = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 17]>
+        g (bool c, float[1] x) => (float[1] y) {
+            y = Loop("", c, x) <body = b (int64 i, bool on, float[1] h) => (bool go, float[1] next)
+                { go = Identity(on)  next = Relu(h) }>
+        }
+    """)
+    session, options = ort.InferenceSession(endless.SerializeToString()), ort.RunOptions()
+    threading.Timer(0.2, setattr, (options, "terminate", True)).start()
+    with pytest.raises(errors(ort).Fail, match="terminate flag"):
+        session.run(None, {"c": np.array(True), "x": X[0, :1]}, options)
+    assert session.run(None, {"c": np.array(False), "x": X[0, :1]}) == [1]
+
+
 def test_run_async(ort):
     options, answers = ort.SessionOptions(), queue.Queue()
     options.intra_op_num_threads = 2
@@ -242,6 +258,7 @@ def test_it_stands_in_as_a_module():
         from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidProtobuf
 
         rt.set_default_logger_severity(3)
+        assert "onnx" not in sys.modules
         assert importlib.util.find_spec("onnxruntime")
         assert tuple(map(int, rt.__version__.split("."))) > (1, 17)
         assert InferenceSession is rt.InferenceSession and C.RunOptions is rt.RunOptions

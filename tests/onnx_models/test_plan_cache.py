@@ -121,7 +121,7 @@ def test_there_is_one_arena_for_each_run_at_once_whatever_the_plans():
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda length: session.run(None, row(length)), 8 * list(lengths)))
     largest = int(session.explain(row(lengths[-1])).splitlines()[-1].split()[0])
-    held = [arena.size for arena in session._arenas._idle]
+    held = [arena.size for arena in session._host.arenas._idle]
     assert len(session._loaded.runner.plans()) == 8
     assert 1 <= len(held) <= 8 and max(held) <= largest
 

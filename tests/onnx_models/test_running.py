@@ -92,7 +92,8 @@ def test_ctrl_c_stops_a_native_call_between_two_steps():
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             session.run(None, feeds)
         except KeyboardInterrupt:
-            print(len(session._loaded.runner.latest.plan._joined_steps), len(session._arenas._idle))
+            plan = session._loaded.runner.latest.plan
+            print(len(plan._joined_steps), len(session._host.arenas._idle))
     """
     assert run_in_child(source) == "1 1"
 

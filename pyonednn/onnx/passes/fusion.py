@@ -41,12 +41,13 @@ _AFFINE: dict[str, Callable[[Array], tuple[Any, Any]]] = {
 }
 
 
-def fuse(graph: Graph) -> None:
-    recognize(graph)
+def fuse(graph: Graph, *, as_written: bool = False) -> None:
+    """With `as_written`, each quantization stays a node of its own, which divides and rounds."""
+    recognize(graph, as_written)
     _absorb_padding(graph)
     _absorb_dequantizers(graph)
-    _join_gates(graph)
-    grow_epilogues(graph)
+    _join_gates(graph, as_written)
+    grow_epilogues(graph, exact=as_written)
     graph.keep([_without_idle_clamps(_with_affine_folded(graph, node)) for node in graph.nodes])
     # Whether a node changes nothing depends on sizes, so it goes only once all bits are decided.
     if _drop_idle_nodes(graph):
@@ -117,14 +118,14 @@ def _absorb_dequantizers(graph: Graph) -> None:
     graph.keep(graph.nodes)
 
 
-def _join_gates(graph: Graph) -> None:
+def _join_gates(graph: Graph, as_written: bool) -> None:
     """`x * sigmoid(x)` becomes a swish, and likewise for the hard ones."""
     writers, readers = graph.writers(), graph.readers()
     for index, node in enumerate(graph.nodes):
         if node.op is BINARY and node.attrs["algorithm"] == "mul":
             is_rounded = all(reader and only_quantizes(reader) for reader in readers[node.output])
-            if len(node.dequantize) == 2 and not is_rounded:
-                continue  # No new rounding would make up for the gate's.
+            if len(node.dequantize) == 2 and (as_written or not is_rounded):
+                continue  # Only a new rounding may make up for the gate's.
             graph.nodes[index] = _as_swish(writers, node, 0) or _as_swish(writers, node, 1) or node
     graph.keep(graph.nodes)
 

@@ -59,6 +59,7 @@ class Model(NamedTuple):
     weights: Mapping[ValueId, Weights]
     inputs: Mapping[ValueId, Port]
     """Those that a plan is fed at each run."""
+    as_written: bool
 
     def leaves(self, request: Request) -> list[int]:
         """The dims of the inputs' shapes that the model leaves open, and then the sizes."""
@@ -95,7 +96,7 @@ def compile_plan(model: Model, request: Request, engine: Engine) -> ModelPlan:
         attrs = {"elements": elements, "shape": array.shape, "dtype": array.dtype}
         graph.nodes.insert(0, Node(SIZES, (), (value,), (Origin("sizes", "Input"),), attrs))
     specialize(graph)
-    fuse(graph)
+    fuse(graph, as_written=model.as_written)
     return _Compiler(graph, weights, tape, engine, is_checked).finish(model.leaves(request))
 
 

@@ -2,7 +2,8 @@
 
 import functools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -10,28 +11,27 @@ import numpy as np
 from pyonednn.onnx.graph import Graph, Node, ValueId, bodies
 from pyonednn.onnx.load.value_types import type_name
 from pyonednn.onnx.passes import split
-from pyonednn.onnx.run.arenas import Arenas
 from pyonednn.onnx.run.interface import Port
 from pyonednn.onnx.run.plan import ModelPlan
-from pyonednn.onnx.run.segment import Row, Segment, StepTime
-from pyonednn.values.engine import Engine
+from pyonednn.onnx.run.segment import Host, Row, Segment, StepTime
 
 UNREPRODUCIBLE = "not reproducible"
 
+before_body: ContextVar[Callable[[], None]] = ContextVar("before_body", default=lambda: None)
+"""Called at each turn of a Loop or Scan. By raising, it ends a run that might never end."""
 
-def runnable(
-    graph: Graph, ports: Mapping[ValueId, Port], engine: Engine, arenas: Arenas
-) -> "Segment | Routine":
+
+def runnable(graph: Graph, ports: Mapping[ValueId, Port], host: Host) -> "Segment | Routine":
     """`ports` are those of the inputs that a caller feeds."""
     parts = split(graph, ports.keys())
     if parts and parts[0] is graph:
-        return Segment(graph, ports, engine, arenas)
+        return Segment(graph, ports, host)
     return Routine(
         graph,
         [
-            Segment(part, ports, engine, arenas)
+            Segment(part, ports, host)
             if isinstance(part, Graph)
-            else _Interpreted(part, graph, engine, arenas)
+            else _Interpreted(part, graph, host)
             for part in parts
         ],
     )
@@ -40,10 +40,10 @@ def runnable(
 class _Interpreted:
     """One node, on whole values."""
 
-    def __init__(self, node: Node, graph: Graph, engine: Engine, arenas: Arenas) -> None:
+    def __init__(self, node: Node, graph: Graph, host: Host) -> None:
         self.inputs = node.inputs
         self.outputs = {str(index): value for index, value in enumerate(node.outputs)}
-        self._bodies = {n: runnable(body, {}, engine, arenas) for n, body in bodies(node).items()}
+        self._bodies = {n: runnable(body, {}, host) for n, body in bodies(node).items()}
         calls = {name: functools.partial(_call, body) for name, body in self._bodies.items()}
         self._op, self._origin, self._attrs = node.op, node.origins[0], {**node.attrs, **calls}
         way = "control flow" if calls else node.op.name if "." in node.op.name else "numpy"
@@ -71,6 +71,7 @@ class _Interpreted:
 
 
 def _call(body: "Segment | Routine", *values: Any) -> list[Any]:
+    before_body.get()()
     return body.run(values, list(body.outputs))
 
 

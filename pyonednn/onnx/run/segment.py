@@ -33,14 +33,20 @@ class Row(NamedTuple):
     result: str
 
 
+class Host(NamedTuple):
+    """What all the segments of a session have in common."""
+
+    engine: Engine
+    arenas: Arenas
+    as_written: bool
+
+
 class Segment:
     """It is planned here if its shapes are static, and otherwise when it first runs."""
 
-    def __init__(
-        self, graph: Graph, ports: Mapping[ValueId, Port], engine: Engine, arenas: Arenas
-    ) -> None:
+    def __init__(self, graph: Graph, ports: Mapping[ValueId, Port], host: Host) -> None:
         """An input that has none of the `ports` may have any shape."""
-        self._engine, self._arenas, self._plans = engine, arenas, PlanCache()
+        self._engine, self._arenas, self._plans = host.engine, host.arenas, PlanCache()
         self.inputs, self.outputs = list(graph.inputs.values()), dict(graph.outputs)
         self._ports = {
             value: ports.get(value) or Port(name, graph.dtypes[value], None)
@@ -50,7 +56,7 @@ class Segment:
         simplify(graph)
         self.weights = detach_weights(graph)
         fed = {value: port for value, port in self._ports.items() if value not in decisive}
-        self._model = Model(graph, self.weights, fed)
+        self._model = Model(graph, self.weights, fed, host.as_written)
         self.is_static = not decisive and all(port.is_static for port in fed.values())
         self.latest: Covered | None = None
 

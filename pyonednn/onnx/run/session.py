@@ -16,7 +16,7 @@ from pyonednn.onnx.passes import import_model, unreproducible
 from pyonednn.onnx.run.arenas import Arenas
 from pyonednn.onnx.run.interface import NodeArg, Port, checked_feeds, listed
 from pyonednn.onnx.run.routine import UNREPRODUCIBLE, Routine, runnable
-from pyonednn.onnx.run.segment import Row, Segment, StepTime
+from pyonednn.onnx.run.segment import Host, Row, Segment, StepTime
 from pyonednn.values.engine import Engine
 from pyonednn.values.value import reduce_to
 
@@ -34,15 +34,23 @@ class Session:
     """Runs an ONNX model, given as a path, as bytes or as an `onnx.ModelProto`.
 
     A model with static shapes is planned here. Any other is planned at its first run, for all the
-    shapes that it can. Several threads may call `run`. A pickle holds the model and the engine.
+    shapes that it can. Several threads may call `run`. A pickle holds the arguments.
     """
 
     _inputs: list[Port]
     _outputs: list[NodeArg]
 
-    def __init__(self, model: model_file.ModelSource, engine: Engine | None = None) -> None:
-        self._engine = checked_engine(engine)
-        self._arenas = Arenas()
+    def __init__(
+        self,
+        model: model_file.ModelSource,
+        engine: Engine | None = None,
+        *,
+        as_written: bool = False,
+    ) -> None:
+        """With `as_written`, every quantization in the model rounds, as ONNX defines it."""
+        if not isinstance(as_written, (bool, np.bool_)):
+            raise invalid("as_written", as_written, "True or False")
+        self._host = Host(checked_engine(engine), Arenas(), bool(as_written))
         with DefaultFloatEnvironment():
             self._loaded = self._load(model, frozenset())
         self._with_runner(lambda runner: runner.plan_statically(), warned=())
@@ -56,7 +64,7 @@ class Session:
                 inputs = [Port.of(info) for info in model.graph.input if info.name in graph.inputs]
                 origins = list(dict.fromkeys(unreproducible(graph)))
                 ports = {graph.inputs[port.name]: port for port in inputs}
-                runner = runnable(graph, ports, self._engine, self._arenas)
+                runner = runnable(graph, ports, self._host)
                 break
             except Refusal as refusal:
                 declined = _with_refused(declined, refusal)
@@ -88,7 +96,7 @@ class Session:
 
     @property
     def engine(self) -> Engine:
-        return self._engine
+        return self._host.engine
 
     def get_inputs(self) -> list[NodeArg]:
         """What `run` must be fed. Initializers are not inputs."""
@@ -155,11 +163,13 @@ class Session:
             return checked_feeds(feeds, self._inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduce_to(Session, {"model": self._stored.serialized(), "engine": self._engine})
+        arguments = {"model": self._stored.serialized(), "engine": self.engine}
+        return reduce_to(Session, arguments | {"as_written": self._host.as_written})
 
     def __repr__(self) -> str:
         inputs, outputs = (listed(p.name for p in ports) for ports in (self._inputs, self._outputs))
-        return f"<Session from {inputs} to {outputs} on {self._engine!r}>"
+        manner = ", as written" if self._host.as_written else ""
+        return f"<Session from {inputs} to {outputs} on {self.engine!r}{manner}>"
 
 
 def _with_refused(declined: frozenset[Origin], refusal: Refusal) -> frozenset[Origin]:

@@ -10,9 +10,9 @@ from pyonednn.onnx.passes.recognition.matcher import Matcher
 from pyonednn.onnx.passes.recognition.normalization import as_normalization
 
 
-def recognize(graph: Graph) -> None:
+def recognize(graph: Graph, as_written: bool) -> None:
     """Replaces each pattern's last node. The others stay only if something else reads them."""
-    matcher = Matcher(graph)
+    matcher = Matcher(graph, as_written)
     nodes: list[Node] = []
     for node in graph.nodes:
         for rule in (as_normalization, as_gelu, as_attention) if node.op.primitive else ():

@@ -18,7 +18,8 @@ class Matcher:
     skips_rounding: bool
     """Whether it sees through quantizations. Only a new rounding makes up for a lost one."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, as_written: bool) -> None:
+        self._as_written = as_written
         self.graph, self._writers, self._readers = graph, graph.writers(), graph.readers()
         self._places = {value: place for place, value in enumerate(self._writers)}
 
@@ -26,7 +27,8 @@ class Matcher:
         """Starts on a pattern that may end with this node."""
         self._last, self._parts, self.r = last, [last], Rewriter(self.graph, last.origins)
         readers = self._readers[last.output]
-        self.skips_rounding = all(reader and only_quantizes(reader) for reader in readers)
+        is_rounded = all(reader and only_quantizes(reader) for reader in readers)
+        self.skips_rounding = is_rounded and not self._as_written
 
     def writer(self, value: ValueId | None, *ops: Operator) -> Node | None:
         """The node that computes `value`, if it has one of these operators."""
