@@ -327,6 +327,15 @@ def test_a_product_takes_the_scales_that_an_earlier_step_computed(axis, is_int8,
     assert bool(product.dequantize) == is_int8
 
 
+@pytest.mark.parametrize(("dtype", "axis"), [(np.int8, 0), (np.int32, 1)])
+def test_a_dynamic_source_may_meet_weights_that_need_f32(dtype, axis):
+    n, x = Net((5, 8), opset=21), images(5, 8)
+    source = n.DequantizeLinear(*n.DynamicQuantizeLinear(n.x, outputs=3))
+    w, scales = (20 * images(8, 8, seed=1)).astype(dtype), n.rng.uniform(0.001, 0.01, 8)
+    model = n.model(n.MatMul(source, n.DequantizeLinear(w, scales, axis=axis)))
+    assert relative_error(Session(model).run(None, {"x": x})[0], by_onnx(model, x=x)[0]) < 1e-6
+
+
 def test_fed_scales_need_no_plan_of_their_own():
     n, rng = Net((1, 4, 6, 6), np.uint8), np.random.default_rng(0)
     x_scale, y_scale = (n.input(name, ()) for name in ("x_scale", "y_scale"))

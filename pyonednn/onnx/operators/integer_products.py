@@ -107,9 +107,7 @@ def _sums(r: Rewriter, node: Node, zero_points: list[_Parameter | None]) -> Node
             how = replace(how, zero_points=(r.graph.constants[given.value].item(),))
         elif given:
             listed = _reshaped(r, given.value, (math.prod(given.dims),))
-            if r.graph.types[listed].dtype != S32:
-                listed = r.add(CAST, listed, to=S32)
-            sums = sums.reading(ZERO_POINTS[factor], listed)
+            sums = sums.reading(ZERO_POINTS[factor], _as_type(r, listed, S32))
         sums = sums.reading(factor, stored, how)
     varying = [given.axes if given else frozenset() for given in zero_points]
     return replace(sums, attrs={**node.attrs, "varying": varying})
@@ -143,12 +141,17 @@ def _reshaped(r: Rewriter, value: ValueId, shape: Shape) -> ValueId:
     return r.add(RESHAPE, value, shape=shape, allowzero=1)
 
 
+def _as_type(r: Rewriter, value: ValueId, dtype: DType) -> ValueId:
+    return value if r.graph.types[value].dtype == dtype else r.add(CAST, value, to=dtype)
+
+
 def _in_f32(product: Operator, r: Rewriter, node: Node) -> Node:
     """As it was written, since its shapes show that a scale varies along the sum."""
     attrs, inputs = dict(node.attrs), list(node.inputs[: BIAS + (product is CONV)])
     del attrs["to"]
     for factor, axis in enumerate(attrs.pop("axes")):
-        three = tuple(map(node.input, (factor, SCALES[factor], ZERO_POINTS[factor])))
+        stored, scale, zero_point = map(node.input, (factor, SCALES[factor], ZERO_POINTS[factor]))
+        three = stored, scale, _as_type(r, zero_point, r.graph.types[stored].dtype)
         real = Node(DEQUANTIZE, three, (ValueId(),), r.origins, {"axis": axis, "block_size": 0})
         inputs[factor] = _lowered(DEQUANTIZE, r, real)
     return Node(product, tuple(inputs), (ValueId(),), r.origins, attrs)
