@@ -154,6 +154,20 @@ def test_what_is_no_attention(build):
     assert "attention" not in kinds_of(build)
 
 
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda n, seen, y: n.Where(seen, y, -np.inf),
+        lambda n, seen, y: n.Add(y, n.Where(seen, 0.0, -np.inf)),
+    ],
+)
+def test_the_step_that_builds_a_mask_is_not_named_for_the_product(masked):
+    n = Net(X.shape, opset=17)
+    y = masked(n, n.input("seen", SEEN.shape, np.bool_), scores(n, n.x))
+    session = Session(n.model(weighted(n, n.x, y)))
+    assert [name for name, kind in steps(session, x=X, seen=SEEN) if kind == "numpy"] == ["Where"]
+
+
 def test_weights_that_are_an_output_are_still_computed():
     def build(n, x):
         weights = n.Softmax(scores(n, x))

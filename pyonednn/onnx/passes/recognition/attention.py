@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +24,13 @@ _MODERATE = 2.0**40
 
 
 class _Mask(NamedTuple):
-    """Added, or with a `fill` a condition: the scores stay where it equals `keeps`."""
+    """Added, or the condition of a `where`: the scores stay where it equals `keeps`."""
 
     value: ValueId
     batch: Shape
     """Of the scores that it is applied to."""
-    fill: float | None = None
+    where: Node | None = None
+    fill: float = 0
     keeps: bool = False
 
 
@@ -202,7 +203,7 @@ def _scores(m: Matcher, value: ValueId, depth: int) -> _Scores | None:
         condition, a, b = m.take(where).reads
         for x, fill, keeps in ((a, m.number(b), True), (b, m.number(a), False)):
             if fill is not None and fill <= _HIGHEST_FILL:
-                choices.append((x, _Mask(condition, batch, fill, keeps)))
+                choices.append((x, _Mask(condition, batch, where, fill, keeps)))
     for x, mask in choices:
         if scores := _scores(m, x, depth - 1):
             scores.masks.append(mask)
@@ -262,9 +263,14 @@ def _unexpanded(m: Matcher, value: ValueId) -> ValueId:
 def _term(m: Matcher, mask: _Mask) -> ValueId:
     """What a mask adds. The primitive broadcasts it, so it need not be expanded."""
     value = _unexpanded(m, mask.value)
-    if mask.fill is not None:
+    if mask.where:
         zero, fill = (m.graph.add_constant(np.array(number, F32)) for number in (0, mask.fill))
-        return m.r.add(WHERE, value, *((zero, fill) if mask.keeps else (fill, zero)))
+        return _with_inputs(m, mask.where, value, *((zero, fill) if mask.keeps else (fill, zero)))
     if where := m.writer(value, WHERE):
-        return m.r.add(WHERE, *(_unexpanded(m, each) for each in where.reads))
+        return _with_inputs(m, where, *(_unexpanded(m, each) for each in where.reads))
     return value
+
+
+def _with_inputs(m: Matcher, node: Node, *inputs: ValueId) -> ValueId:
+    """The copy keeps the node's name, so that `explain()` does not take it for the product."""
+    return m.r.append(replace(node, inputs=inputs, outputs=(ValueId(),)))
