@@ -76,3 +76,18 @@ def test_integers_are_reduced_exactly(name):
     model = n.model(getattr(n, f"Reduce{name}")(n.x, [1], keepdims=0), dtype=np.int64)
     expected = abs(x).sum(1) if name == "L1" else getattr(x, name.lower())(1)
     np.testing.assert_array_equal(Session(model).run(None, {"x": x})[0], expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("name", "sign"), [("Max", 1), ("Min", -1)])
+def test_an_extreme_is_nan_only_if_its_first_term_is(name, sign, dtype):
+    nan = np.nan
+    x = sign * np.array([[nan, nan, nan], [nan, 1, 2], [1, nan, 2], [0.0, -0.0, nan]], dtype)
+    n = Net(x.shape, dtype, opset=18)
+    reduce = getattr(n, f"Reduce{name}")
+    constant = n.CastLike(x, n.x)
+    model = n.model(*(reduce(each, [1], keepdims=0) for each in (n.x, constant)), dtype=dtype)
+    computed, folded = Session(model).run(None, {"x": x})
+    np.testing.assert_array_equal(computed, sign * np.array([nan, nan, 2, 0], dtype), strict=True)
+    assert computed[2:].tobytes() == folded[2:].tobytes()
+    assert np.isnan(folded[:2]).all()

@@ -31,13 +31,15 @@ from pyonednn.onnx.graph import (
     common_type,
 )
 from pyonednn.onnx.operators.arithmetic import ADD, MAX, MIN, MUL, SUB, numbers
-from pyonednn.onnx.operators.pointwise import function, only_f32
+from pyonednn.onnx.operators.pointwise import BINARY, function, only_f32
 from pyonednn.onnx.operators.pools import global_average
 from pyonednn.onnx.operators.registry import define
-from pyonednn.onnx.operators.views import RESHAPE, TRANSPOSE
+from pyonednn.onnx.operators.views import RESHAPE, SLICE, TRANSPOSE
 from pyonednn.primitives.rows.reduction import Reduction
 
 _LARGEST = np.finfo(np.float32).max
+_EXTREMES = ("max", "min")
+"""They give NaN if their first term is one, as ONNX Runtime does, and pass over any other."""
 
 
 def _reduced_axes(
@@ -97,6 +99,10 @@ def _lower(algorithm: str, r: Rewriter, node: Node) -> ValueId | None:
         y = global_average(r, x if kept == [0, 1] else r.add(TRANSPOSE, x, perm=[*kept, *axes]))
     else:
         y = r.add(REDUCTION, x, axes=axes, algorithm=algorithm)
+    if algorithm in _EXTREMES and all(shape):
+        # A binary keeps only its first input's NaN, and the primitive keeps none.
+        first = r.add(SLICE, x, starts=[0] * len(axes), ends=[1] * len(axes), axes=axes)
+        y = r.add(BINARY, first, y, algorithm=algorithm)
     found, wanted = r.graph.shape(y), r.graph.shape(node.output)
     is_done = len(found) == len(wanted) and all(map(same, found, wanted))
     return y if is_done else r.add(RESHAPE, y, shape=wanted, allowzero=1)
@@ -139,14 +145,18 @@ def _reduce(algorithm: str, x: Array, **attrs: Any) -> Array:
     kept = [axis for axis in range(x.ndim) if axis not in reduced]
     count, length = (math.prod(x.shape[axis] for axis in axes) for axes in (kept, reduced))
     turned = x.transpose((*kept, *reduced))
+    rows = turned.reshape(count, length)
     if x.dtype != F32:
-        results = np.asarray(_FOLDS[algorithm](turned.reshape(count, length))).astype(x.dtype)
+        results = np.asarray(_FOLDS[algorithm](rows)).astype(x.dtype)
     elif _is_pool(algorithm, x.shape, attrs):
         results = reference.pooling(
             turned, kernel=turned.shape[2:], algorithm="avg_exclude_padding"
         )
     else:
-        results = reference.reduction(turned.reshape(count, length), algorithm, (count, 1))
+        results = reference.reduction(rows, algorithm, (count, 1))[:, 0]
+    if algorithm in _EXTREMES and length:
+        is_beyond = results > rows[:, 0] if algorithm == "max" else results < rows[:, 0]
+        results = np.where(is_beyond, results, rows[:, 0])
     return results.reshape(_reduced(x.shape, **attrs))
 
 
@@ -154,7 +164,7 @@ def _define(name: str, algorithm: str, **record: Any) -> Operator:
     return define(
         name,
         parameters={1: "axes"},
-        dtype=common_type if algorithm in ("max", "min") else numbers,
+        dtype=common_type if algorithm in _EXTREMES else numbers,
         shape=_reduced,
         evaluate=functools.partial(_reduce, algorithm),
         lower=functools.partial(_lower, algorithm),
