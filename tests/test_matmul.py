@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pyonednn as dnn
+from pyonednn.base.sizes import Tape
 from support import strategies
 from support.engines import INT8_ISAS, NATIVE_ISAS, engine_for, vector_isa
 from support.sums import assert_close_sum
@@ -205,3 +206,26 @@ def test_scales_for_packed_square_weights_go_along_the_columns():
     weights = np.full((3, 3), 12, np.float32)
     packed = dnn.reorder(weights, pd.weights_desc, scales={"dst": [1, 2, 4]})
     np.testing.assert_array_equal(packed.numpy(), [[12, 6, 3]] * 3)
+
+
+def open_scratch_bytes(first, later):
+    """What a plan for (B, K, N) = `first` books for `later`, or None if a guard turns that away."""
+    tape = Tape()
+    batch, depth, columns = map(tape.leaf, first, "BKN")
+    pd = dnn.Matmul.PrimitiveDesc(
+        src=dnn.MemoryDesc((batch, 2, depth), "f32"),
+        weights=dnn.MemoryDesc((batch, depth, columns), "f32"),
+        dst="f32",
+        engine=dnn.Engine(threads=1),
+    )
+    slot = tape.slot(pd._selection.plan.schedule.scratchpad.size)
+    sizes = tape.finish().evaluate(list(later))
+    return None if sizes is None else sizes[slot]
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 3_000_000), (200_000, 3, 3), (4, 100, 100_000)])
+def test_the_room_for_an_open_k_stays_in_proportion_to_the_weights(shape):
+    most = 9 * 4 * math.prod(shape)
+    assert open_scratch_bytes(shape, shape) < most
+    for first in (2, 2, 2), (2, 2000, 2000), (2, 1000, 2000):
+        assert (open_scratch_bytes(first, shape) or 0) < most

@@ -13,7 +13,8 @@ CLASHING_STRIDE = 2048
 """Lines that lie multiples of this apart compete for a few sets of L1."""
 
 _LONG_EXTENT = 64
-_LEAST_ROOM = 1024
+_USUAL_ROOM = 1024
+_MOST_IDLE_BYTES = 64 << 20
 _TAILS = (64, 16, 4, 1)
 
 
@@ -65,11 +66,16 @@ def typical(extent: Size) -> int:
     return max(estimate(extent), _LONG_EXTENT) if is_open(extent) else estimate(extent)
 
 
-def room_for(extent: Size) -> int:
-    """A bound that code may depend on. An open extent gets one of a few, under a guard."""
+def room_for(extent: Size, unit_bytes: Size = 0) -> int:
+    """A bound that code may depend on. An open extent gets one of a few, under a guard.
+
+    Where each unit of room takes very many bytes, a short extent gets less than the usual room.
+    """
     if isinstance(extent, int):
         return extent
-    room = _LEAST_ROOM
+    room = _USUAL_ROOM
+    while room * unit_bytes > _MOST_IDLE_BYTES and extent <= room // 8:
+        room //= 8
     while extent > room:
         room *= 8
     return room + 1  # Not a power of two, whose multiples would clash in the caches.

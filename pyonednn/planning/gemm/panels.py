@@ -63,7 +63,7 @@ class Panels(Packing):
 
     @cached_property
     def segment_bytes(self) -> int:
-        return room_for(self.terms) * self.term_bytes
+        return room_for(self.terms, self.all_segments * self.term_bytes) * self.term_bytes
 
     @cached_property
     def panel_bytes(self) -> int:
@@ -76,6 +76,10 @@ class Panels(Packing):
     def panels(self) -> Size:
         """In each group."""
         return ceil_div(self.outputs, self.lanes) + int(self.sums_source)
+
+    @property
+    def all_segments(self) -> Size:
+        return self.groups * self.panels * self.segments
 
     @property
     def sums_offset(self) -> Size:
@@ -134,8 +138,7 @@ class Panels(Packing):
     def _clear_padding(self, s: ScheduleBuilder, packed: Word) -> None:
         if not isinstance(self.terms, int):  # The room behind the terms is never read.
             zero, used = View.constant(s, "s32", 0, 2), View(packed, "s32", (self.segment_bytes, 4))
-            segments = self.groups * self.panels * self.segments
-            elementwise.copy(s, (segments, self.terms * self.lanes), zero, used)
+            elementwise.copy(s, (self.all_segments, self.terms * self.lanes), zero, used)
             sums = View(packed + self.sums_offset, "s32", ())
             elementwise.clear(s, sums, (self.size - self.sums_offset) // 4)
         elif not same(self.size, math.prod(self.plain_dims) * ELEMENT_SIZES[self.dtype]):

@@ -63,10 +63,6 @@ class StaggeredPanels(_RoomyPanels):
         return f"staggered {Panels.__str__(self)}"
 
     @property
-    def all_segments(self) -> Size:
-        return self.groups * self.panels * self.segments
-
-    @property
     def break_even(self) -> int:
         """With so many terms added in all, s16 is as fast."""
         return min(int(self.all_segments * self.terms * _BREAK_EVEN) + 1, S32_MAX)

@@ -1,11 +1,10 @@
 """Plans a matmul on the GEMM: rows are its pixels, and K and N its channels."""
 
 import functools
-import math
 from collections.abc import Callable
 
 from pyonednn.base.isa import Isa
-from pyonednn.base.sizes import Size, estimate, is_several
+from pyonednn.base.sizes import Size, is_several, may_exceed
 from pyonednn.execution.dispatch import Implementation, Plan
 from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import attributes, elementwise
@@ -88,8 +87,9 @@ def _multiply(
     if not own:
         multiply(s, layer, product, panels, packed())
         return
-    nbytes = 4 * estimate(math.prod((panels.terms, panels.outputs)))
-    if problem.weights.strides is not None and nbytes <= s.engine.cpu.l2 // 2:
+    # Only large matrices get a guard: packed all at once, many small ones would each take the room.
+    spare_bytes = s.engine.cpu.l2 // 2 - 4 * panels.terms * panels.outputs
+    if problem.weights.strides is not None and may_exceed(spare_bytes, -1):
         plain = View.of(s.buffer("weights"), problem.weights).with_axes((*own, -1, -2))
         drive(s, PackingBatch(s.engine, layer, product, panels, plain), layer.src, layer.epilogue)
     else:
