@@ -229,3 +229,8 @@ def test_the_room_for_an_open_k_stays_in_proportion_to_the_weights(shape):
     assert open_scratch_bytes(shape, shape) < most
     for first in (2, 2, 2), (2, 2000, 2000), (2, 1000, 2000):
         assert (open_scratch_bytes(first, shape) or 0) < most
+
+
+def test_an_open_k_past_the_limit_is_shown_as_a_number():
+    with pytest.raises(dnn.InvalidArguments, match=r"got \(3, 2, 5000000\)"):
+        open_scratch_bytes((3, 5_000_000, 3), (3, 1, 3))

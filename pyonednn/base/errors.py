@@ -3,8 +3,7 @@
 import reprlib
 
 from pyonednn.base.exporting import public
-
-LONGEST_SHOWN = 200
+from pyonednn.base.sizes import OpenSize
 
 
 @public
@@ -36,6 +35,8 @@ class _Brief(reprlib.Repr):
         self.maxstring = self.maxother = 100
 
     def repr_instance(self, x: object, level: int) -> str:
+        if isinstance(x, OpenSize):
+            return str(x.value)
         shape = getattr(x, "shape", None)
         if isinstance(shape, tuple) and len(shape) > 1:
             return f"an array of shape {tuple(shape)}"
