@@ -149,8 +149,8 @@ def test_a_repeated_call_reuses_its_primitive_but_rereads_the_weights():
         ({"padding": 2**30}, "x's padded size"),
         ({"scales": {"dst": None}}, r"^scales\['dst'\]: got None, expected a number"),
         ({"x": X.astype(np.float32)}, "^x and w: got f32 and s8"),
-        ({"w": W[:4, :, :1, :1], "out": X}, "^out: overlaps x"),
-        ({"zero_points": {"dst": 3}}, r"^zero_points\['dst'\]: the result is f32"),
+        ({"w": W[:4, :, :1, :1], "out": X}, "(?s)^dst: overlaps src.*src is x, .* dst is out"),
+        ({"zero_points": {"dst": 3}}, r"zero_points\['dst'\]: dst is f32"),
         ({"post_ops": dnn.PostOps().prelu(2), "operands": {0: ROW}}, r"^operands\[0\]: got shape"),
     ],
 )

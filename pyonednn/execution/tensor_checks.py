@@ -61,11 +61,10 @@ def check_zero_points(attr: PrimitiveAttr, descs: Mapping[str, MemoryDesc]) -> N
             )
 
 
-def check_factor_types(src: DataType, weights: DataType) -> None:
+def check_factor_types(src: DataType, weights: DataType, names: str = "src and weights") -> None:
     if not (src in _INT8 and weights in _INT8) and (src.is_integer or src is not weights):
         raise InvalidArguments(
-            f"src and weights: got {src} and {weights}, expected u8 or s8 for both, "
-            "or the same float type"
+            f"{names}: got {src} and {weights}, expected u8 or s8 for both, or the same float type"
         )
 
 

@@ -1,7 +1,6 @@
 """`conv`: takes a call's arguments apart into what selects a primitive and what it runs on."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +21,7 @@ from pyonednn.values.post_ops import PostOps
 
 _NO_POST_OPS = PostOps()
 _QUANTIZED = ("src", "weights", "dst")
+_PRIMITIVES_NAMES = "In conv, src is x, weights is w, dst is out, and post_ops[i] is operands[i]."
 
 
 def conv(
@@ -78,19 +78,20 @@ def conv(
         parse_int("groups", groups, 1, MAX_DIM),
     )
 
+    found = convolution_for(
+        form_of(src),
+        form_of(weights),
+        None if bias is None else form_of(bias),
+        None if dst is None else form_of(dst),
+        window,
+        scale_counts,
+        zero_point_counts,
+        post_ops or _NO_POST_OPS,
+        None if dtype is None else interop.data_type(dtype, "dtype"),
+        checked_engine(engine),
+    )
+    laid_out = _operands(operands, found) if found.operands or operands is not None else None
     try:
-        found = convolution_for(
-            form_of(src),
-            form_of(weights),
-            None if bias is None else form_of(bias),
-            None if dst is None else form_of(dst),
-            window,
-            scale_counts,
-            zero_point_counts,
-            post_ops or _NO_POST_OPS,
-            None if dtype is None else interop.data_type(dtype, "dtype"),
-            checked_engine(engine),
-        )
         result = found.primitive.execute(
             src=src,
             weights=weights.reshape(found.weights_dims),
@@ -98,28 +99,16 @@ def conv(
             dst=dst,
             scales=scales,
             zero_points=zero_points,
-            post_ops=_operands(operands, found) if found.operands or operands is not None else None,
+            post_ops=laid_out,
         )
     except InvalidArguments as error:
-        raise InvalidArguments(_in_callers_words(str(error), has_out=out is not None)) from None
+        error.add_note(_PRIMITIVES_NAMES)
+        raise
     if target is None:
         return interop.like(result if batched else result[0], x)
     if dst is not target:
         target[...] = result
     return out
-
-
-def _in_callers_words(message: str, has_out: bool) -> str:
-    """A primitive's message, with this function's names for the arguments. Keys are quoted."""
-    for pattern, name in (
-        (r"(?<!['\w])src\b", "x"),
-        (r"(?<!['\w])weights\b", "w"),
-        (r"(?<!['\w])dst\b", "out" if has_out else "the result"),
-        (r"\battr\.", ""),
-        (r"\bpost_ops(?=(\[\d+\])+[:;])", "operands"),
-    ):
-        message = re.sub(pattern, name, message)
-    return message
 
 
 def _per_axis(name: str, value: Any, axes: int, low: int) -> PerAxis:
@@ -174,8 +163,10 @@ def _laid_out(tensor: object, name: str, desc: MemoryDesc, engine: Engine) -> ob
     array = interop.readable(tensor, name)
     if array.shape == desc.dims[1:] and desc.dims[0] == 1:
         array = array[None]
-    if array.shape != desc.dims:  # One value for each channel, or else the primitive's to refuse.
-        return np.ascontiguousarray(array)
+    if array.shape != desc.dims:
+        if array.ndim > 1 or array.size != math.prod(desc.dims):
+            raise InvalidArguments(f"{name}: got shape {array.shape}, expected {desc.dims}")
+        return np.ascontiguousarray(array)  # One value for each channel.
     actual = MemoryDesc.of(array, name)
     if actual == desc or actual.dtype is not desc.dtype:
         return array

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.sizes import MAX_DIM
+from pyonednn.execution.tensor_checks import check_factor_types
 from pyonednn.functional.forms import CACHED_PRIMITIVES, Form, desc_of
 from pyonednn.primitives.convolution.forward import ConvolutionForward
 from pyonednn.values.attributes import PrimitiveAttr
@@ -46,6 +47,7 @@ def convolution_for(
     engine: Engine,
 ) -> Convolution:
     src, weights = desc_of(x, "x"), desc_of(w, "w")
+    check_factor_types(src.dtype, weights.dtype, names="x and w")
     if bias is not None and bias[0] != weights.dims[:1]:
         raise invalid("bias's shape", bias[0], f"{weights.dims[:1]}, one for each output channel")
     axes = _axes(src.dims[2:], weights.dims[2:], window)
