@@ -119,7 +119,8 @@ def test_a_broadcast_operand(dims):
 
 def test_scratch_is_booked_for_the_threads_that_can_run():
     s = ScheduleBuilder(dnn.Engine(threads=8))
-    s.scratch("band", 100, per_thread=True)
+    with s.on_one_thread():
+        s.scratch("band", 100)
     s.scratch("band", 1)
     with s.loop(3, parallel=True), s.loop(50):
         pass
@@ -133,7 +134,9 @@ def test_scratch_is_booked_for_the_threads_that_can_run():
 
 def test_an_invoker_is_told_the_running_threads_memory():
     def build(s):
-        own, shared = s.scratch("own", 100, per_thread=True), s.scratch("shared", 7)
+        with s.on_one_thread():
+            own = s.scratch("own", 100)
+        shared = s.scratch("shared", 7)
         with s.loop(5, parallel=True):
             s.call(THREE, x=own, y=shared, z=s.constant(b"abc"))
 

@@ -85,10 +85,10 @@ def init_conf(problem, attr, engine):
 def increment(s, descs):
     """`dst = src + 1` for a dense f32 matrix, a row at a time through per-thread scratch."""
     rows, width = descs["src"].dims
-    row = s.scratch("row", 4 * width, per_thread=True)
     half = {"b": s.constant(np.float32(0.5).tobytes()), "b_step": 0, "count": width}
     s.note("a row per task")
     with s.loop(rows, parallel=True) as y:
+        row = s.scratch("row", 4 * width)
         s.call(ADD, dst=row, a=s.buffer("src") + y * 4 * width, **half)
         s.call(ADD, dst=s.buffer("dst") + y * 4 * width, a=row, **half)
 

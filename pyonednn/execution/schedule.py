@@ -227,19 +227,19 @@ class ScheduleBuilder:
             self._buffers[name] = self._variable(name)
         return Expr(0, {self._buffers[name]: 1})
 
-    def scratch(self, name: str, nbytes: Size, per_thread: bool = False) -> Expr:
+    def scratch(self, name: str, nbytes: Size) -> Expr:
         """Book an uninitialised, 64-byte aligned region, and give its address.
 
-        A region that is booked on one thread is per-thread too. Its address is that of the
-        running thread's copy: thread 0's outside parallel loops. Any thread may run any task, so
-        a task cannot count on what an earlier one left.
+        A region that is booked on one thread is per-thread. Its address is that of the running
+        thread's copy: thread 0's outside parallel loops. Any thread may run any task, so a task
+        cannot count on what an earlier one left.
         """
         if estimate(nbytes) < 0:
             raise ValueError(f"scratch region {name!r} has {nbytes} bytes")
         repeats = sum(b.name.partition("#")[0] == name for b in self._bookings.values())
         name = f"{name}#{repeats + 1}" if repeats else name
         variable = self._variable(f"scratch.{name}")
-        per_thread |= self._on_one_thread
+        per_thread = self._on_one_thread
         booking = Booking(name, nbytes, per_thread, prepared=self._in_setup and not per_thread)
         self._bookings[variable] = booking
         if not self._in_setup:

@@ -139,7 +139,8 @@ def test_scratch_is_undefined_again_at_each_execution():
 def test_a_threads_scratch_is_undefined_again_at_each_task(threads):
     def filled_by_the_first_tasks(per_thread):
         def build(s, double):
-            kept = s.scratch("kept", 64, per_thread)
+            with s.on_one_thread(per_thread):
+                kept = s.scratch("kept", 64)
             with s.loop(4, parallel=True) as task:
                 with s.when(threads - task):
                     double(kept, s.buffer("src"))
