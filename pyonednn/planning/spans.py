@@ -82,9 +82,9 @@ def room_for(extent: Size, unit_bytes: Size = 0) -> int:
 
 
 def even_size(extent: int, most: int, multiple: int = 1) -> int:
-    """The smallest size, a multiple, that cuts `extent` into as few pieces as `most` does."""
-    pieces = ceil_div(extent, max(most - most % multiple, multiple))
-    return min(extent, round_up(ceil_div(extent, pieces), multiple))
+    """The smallest size, a multiple, that cuts `extent` into as few parts as `most` does."""
+    parts = ceil_div(extent, max(most - most % multiple, multiple))
+    return min(extent, round_up(ceil_div(extent, parts), multiple))
 
 
 def tile_size(extent: Size, most: int) -> int:

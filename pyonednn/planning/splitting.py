@@ -46,13 +46,13 @@ def _cheapest(engine: Engine, work: Work, extents: Block) -> Split:
         cycles, working_set, shared_cycles = work.cost(block)
         if working_set > budget:
             cycles *= working_set / budget
-        tasks = math.prod(map(_pieces, extents, block))
+        tasks = math.prod(map(_parts, extents, block))
         # The last blocks may be smaller, and cost less.
         alone = cycles * (3 * outputs / math.prod(block) + tasks) / 4
         if alone < best.cycles:
             best = Split(block, Threading.alone, alone)
         if threads > 1:
-            by_task = cycles * (_pieces(tasks, threads) + _STRAGGLING) + fork
+            by_task = cycles * (_parts(tasks, threads) + _STRAGGLING) + fork
             if by_task < best.cycles:
                 best = Split(block, Threading.by_task, by_task)
             if tasks * shared_cycles < best.cycles:
@@ -60,7 +60,7 @@ def _cheapest(engine: Engine, work: Work, extents: Block) -> Split:
     return best
 
 
-def _pieces(extent: int, size: int) -> int:
+def _parts(extent: int, size: int) -> int:
     return -(-extent // size)
 
 

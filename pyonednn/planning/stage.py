@@ -66,7 +66,7 @@ class Stage(Work):
 
 def block_sizes(extent: int, granule: int, threads: int) -> list[int]:
     """A spread of sizes that leave no small remainder, largest first."""
-    sizes = {ceil_div(extent, pieces * granule) * granule for pieces in (1, threads, 3 * threads)}
+    sizes = {ceil_div(extent, parts * granule) * granule for parts in (1, threads, 3 * threads)}
     most = granule
     while most < min(extent, granule << 12):
         sizes.add(even_size(extent, most, granule))

@@ -67,7 +67,7 @@ def test_small_weights_are_widened_a_couple_at_a_time():
 
 @pytest.mark.parametrize("isa", WITHOUT_VNNI)
 @pytest.mark.parametrize("inputs", [4, 8, 12, 35, 64])
-def test_runs_of_nothing_but_unsafe_pairs_fit_their_room(isa, inputs):
+def test_stretches_of_nothing_but_unsafe_pairs_fit_their_room(isa, inputs):
     # One tap in nine, so that the rest keeps the layer on bytes. Each vector gets its own pattern.
     rng, engine = np.random.default_rng(inputs), engine_for(isa)
     weights = np.zeros((150, inputs, 3, 3), np.int8)
@@ -81,17 +81,17 @@ def test_runs_of_nothing_but_unsafe_pairs_fit_their_room(isa, inputs):
     np.testing.assert_array_equal(packed.numpy(), weights)
 
 
-def test_bell_shaped_weights_add_about_a_tenth_to_the_steps():
+def test_bell_shaped_weights_add_about_a_tenth_to_the_terms():
     counts, engine = shared_emulator().counts, engine_for("avx2", emulate=True)
     weights = bell_shaped(np.random.default_rng(0), (32, 256, 1, 1), "s8")
     before = counts["vpmaddubsw"]
     convolutions.check_exact(request(inputs=256, outputs=32), engine, "direct", weights=weights)
-    pixels, vectors, steps = 8, 32 // 8, 256 // 4
-    assert 1 < (counts["vpmaddubsw"] - before) / (pixels * vectors * steps) < 1.13
+    pixels, vectors, terms = 8, 32 // 8, 256 // 4
+    assert 1 < (counts["vpmaddubsw"] - before) / (pixels * vectors * terms) < 1.13
 
 
 @pytest.mark.parametrize("isa", WITHOUT_VNNI)
-def test_weights_that_would_need_many_more_steps_are_widened(isa):
+def test_weights_that_would_need_many_more_terms_are_widened(isa):
     weights = random_values(np.random.default_rng(0), (OUTPUTS, INPUTS, 1, 1), "s8")
     assert not multiplies_bytes(isa, weights)
 

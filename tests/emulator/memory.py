@@ -23,8 +23,8 @@ class UndefinedLoad(Exception):
 
 
 @lru_cache(maxsize=4096)
-def byte_runs(mask, lane_bytes):
-    """The (start, stop) offsets of each run of selected lanes."""
+def byte_ranges(mask, lane_bytes):
+    """The (start, stop) offsets of each stretch of selected lanes."""
     edges = mask ^ (mask << 1)
     offsets = [lane * lane_bytes for lane in range(edges.bit_length()) if edges >> lane & 1]
     return tuple(zip(offsets[::2], offsets[1::2], strict=True))
@@ -127,11 +127,11 @@ class Memory:
         return memoryview((known & ~unknown | guessed & unknown).to_bytes(size, "little"))
 
     def read_lanes(self, address, into, mask, lane_bytes):
-        for start, stop in byte_runs(mask, lane_bytes):
+        for start, stop in byte_ranges(mask, lane_bytes):
             into[start:stop] = self.readable(address + start, stop - start)
 
     def write_lanes(self, address, source, mask, lane_bytes):
-        for start, stop in byte_runs(mask, lane_bytes):
+        for start, stop in byte_ranges(mask, lane_bytes):
             self.writable(address + start, stop - start)[:] = source[start:stop]
 
     def _is_on_stack(self, address):

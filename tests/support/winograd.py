@@ -47,8 +47,8 @@ def approximate_sums(src, weights, padding_l=(1, 1), padding_r=(1, 1)):
     quarters = np.minimum(np.rint(src / 4), np.iinfo(src.dtype).max // 4)
     sides = [(left, right + 1) for left, right in zip(padding_l, padding_r, strict=True)]
     padded = np.pad(quarters, [(0, 0), (0, 0), *sides])
-    tiles = np.lib.stride_tricks.sliding_window_view(padded, (4, 4), (2, 3))[:, :, ::2, ::2]
-    v = _BT @ tiles @ _BT.T
+    patches = np.lib.stride_tricks.sliding_window_view(padded, (4, 4), (2, 3))[:, :, ::2, ::2]
+    v = _BT @ patches @ _BT.T
     u = np.rint(4 / 9 * (_G @ weights.reshape(weights.shape[-4:]) @ _G.T))
     y = 9 * _AT @ np.einsum("ncyxij,ocij->noyxij", v, u, optimize=True) @ _AT.T
     images, outputs, down, across = y.shape[:4]

@@ -34,7 +34,7 @@ def reference(tensor: Place | Array, tape: Tape) -> Reference:
     return Address(tensor.memory, dtype, offset, tuple(map(tape.slot, shape)), strides)
 
 
-class Frame:
+class RunFrame:
     def __init__(
         self, arena: Array, feeds: Iterable[Array], results: Iterable[Array], sizes: _native.Sizes
     ) -> None:

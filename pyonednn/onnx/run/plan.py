@@ -12,7 +12,7 @@ import numpy as np
 from pyonednn import _native
 from pyonednn.onnx.graph import Array, DType
 from pyonednn.onnx.run.arenas import Arenas
-from pyonednn.onnx.run.frame import Frame, Reference
+from pyonednn.onnx.run.frame import Reference, RunFrame
 from pyonednn.onnx.run.steps import ModelStep, NativeSteps
 
 
@@ -63,7 +63,7 @@ class ModelPlan:
         """New arrays of the named outputs. Given `seconds`, it adds each step's to them."""
         results = self._new_results(sizes)
         with arenas.lend(sizes[self.arena_slot]) as arena:
-            frame = Frame(arena, [*feeds, *self.tables], results.values(), sizes)
+            frame = RunFrame(arena, [*feeds, *self.tables], results.values(), sizes)
             if seconds is None:
                 for step in self._joined_steps:
                     step.run(frame)
@@ -83,7 +83,7 @@ class ModelPlan:
         return list(_joined(self.steps))
 
 
-def _timed(step: ModelStep, frame: Frame) -> float:
+def _timed(step: ModelStep, frame: RunFrame) -> float:
     start = time.perf_counter()
     step.run(frame)
     return time.perf_counter() - start

@@ -10,7 +10,7 @@ from pyonednn.execution.primitive import Primitive, program_of
 from pyonednn.onnx.graph import Node
 from pyonednn.onnx.operators import MAP
 from pyonednn.onnx.run.calls import PrimitiveCall, Tensors
-from pyonednn.onnx.run.frame import Frame, Reference, reference
+from pyonednn.onnx.run.frame import Reference, RunFrame, reference
 from pyonednn.onnx.run.placement import Place
 from pyonednn.values.memory import Memory
 
@@ -34,7 +34,7 @@ class NativeSteps(NamedTuple):
                 operands.append(given._buffer if isinstance(given, Memory) else given)
         return NativeSteps([_native.PlacedProgram(program_of(call.pd), operands)])
 
-    def run(self, frame: Frame) -> None:
+    def run(self, frame: RunFrame) -> None:
         frame.native.run(self.programs)
 
 
@@ -52,7 +52,7 @@ class CheckedStep(NamedTuple):
         }
         return CheckedStep(call.kind(call.pd), arguments)
 
-    def run(self, frame: Frame) -> None:
+    def run(self, frame: RunFrame) -> None:
         keywords: dict[str, Any] = {}
         for declared in self.primitive.pd._selection.signature.arguments:
             held = self.arguments[declared.name]
@@ -77,7 +77,7 @@ class NumpyStep(NamedTuple):
         outputs = [reference(tensors.places[value], tape) for value in node.outputs]
         return NumpyStep(node, inputs, outputs, {size: tape.slot(size) for size in node.sizes})
 
-    def run(self, frame: Frame) -> None:
+    def run(self, frame: RunFrame) -> None:
         node, slots = self.node, self.slots
         inputs = [None if tensor is None else frame.array(tensor) for tensor in self.inputs]
         outputs = [frame.array(tensor) for tensor in self.outputs]

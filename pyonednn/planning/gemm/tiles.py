@@ -16,6 +16,7 @@ _MOST_PIXELS = 14
 _MOST_VECTORS = 8
 _MANY_VECTORS = 48
 _LONG_EXTENT = 1680 * 48  # An open extent stands as this, which every tile divides or nearly.
+# Shares of a term's cost. They come from its mix of instructions, so no Tuning holds them.
 _HALF_IN_PLACE_SAVES = 0.057
 _COUPLES_SAVE = 0.08  # With half of the terms in couples, as in a trained convolution.
 

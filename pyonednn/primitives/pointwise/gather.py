@@ -16,12 +16,11 @@ from pyonednn.execution.dispatch import Implementation, Plan
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import attributes
 from pyonednn.planning.view import View
+from pyonednn.planning.walk import TASK_ELEMENTS
 from pyonednn.primitives.pointwise.pipeline import Source, transform
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import MemoryDesc
-
-_ELEMENTS_PER_TASK = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def init_conf(problem: GatherProblem, attr: PrimitiveAttr, engine: Engine) -> Pl
 
     source, indices = Source.of(s, attr, "src", src), View.of(s.buffer("indices"), problem.indices)
     epilogue = attributes.output_epilogue(s, attr, dst)
-    per_task = ceil_div(_ELEMENTS_PER_TASK, max(estimate(math.prod(dims)), 1))
+    per_task = ceil_div(TASK_ELEMENTS, max(estimate(math.prod(dims)), 1))
     with (
         s.loops(*lists, ceil_div(length, per_task), parallel=True) as (*outer, task),
         s.on_one_thread(),

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MAX_MASK = 2**MAX_RANK - 1
 
 
-class _Entry(Value):
+class _PostOp(Value):
     __match_args__: ClassVar[tuple[str, ...]]
 
     def broken_rule(self, dst: MemoryDesc) -> str | None:
@@ -46,7 +46,7 @@ class _Entry(Value):
 
 
 @public
-class Sum(_Entry):
+class Sum(_PostOp):
     """`v + scale * (f32(old) - f32(zero_point))`, where `old` is what dst held.
 
     `dtype` reads the old bytes as another type of the same size; None is dst's own.
@@ -76,7 +76,7 @@ class Sum(_Entry):
 
 
 @public
-class Eltwise(_Entry):
+class Eltwise(_PostOp):
     """`f(v)`. Alpha and beta default to the usual form; one that `f` does not read becomes 0."""
 
     __match_args__ = ("algorithm", "alpha", "beta")
@@ -107,7 +107,7 @@ class Eltwise(_Entry):
 
 
 @public
-class BinaryOp(_Entry):
+class BinaryOp(_PostOp):
     """`v op f32(operand)`. The operand has dst's rank, and broadcasts along its dims of 1."""
 
     __match_args__ = ("algorithm", "desc")
@@ -139,7 +139,7 @@ class BinaryOp(_Entry):
 
 
 @public
-class Prelu(_Entry):
+class Prelu(_PostOp):
     """`v * w if v < 0 else v`. The f32 slopes vary along the dims whose bits `mask` sets."""
 
     __match_args__ = ("mask",)
@@ -156,7 +156,7 @@ class Prelu(_Entry):
 
 
 @public
-class Depthwise(_Entry):
+class Depthwise(_PostOp):
     """`v * scale[c] + shift[c]`, or `v * w[c] if v < 0 else v`, with f32 values per channel."""
 
     __match_args__ = ("algorithm",)

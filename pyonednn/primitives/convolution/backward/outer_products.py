@@ -67,7 +67,7 @@ class _Source(NamedTuple):
     """In each group."""
 
 
-class _Factor(NamedTuple):
+class _FloatChunk(NamedTuple):
     """A chunk as f32, with whole vectors of its channels side by side."""
 
     taps: Taps
@@ -164,7 +164,9 @@ class _OuterProducts(Stage):
                 self._multiply(s, chunk, turn, a, shifted, _within(weights, tap))
             if bias is not None:
                 # The bias is the weight of one channel that is 1 in every pixel.
-                ones = _Factor(Taps(View.constant(s, "f32", 1, 0).address, 0, 0, ()), Span.of(1))
+                ones = _FloatChunk(
+                    Taps(View.constant(s, "f32", 1, 0).address, 0, 0, ()), Span.of(1)
+                )
                 with s.when(1 - inputs.start):  # Once for each block of outputs.
                     self._multiply(s, chunk, turn, ones, a, bias)
 
@@ -184,12 +186,12 @@ class _OuterProducts(Stage):
 
     def _read(
         self, s: ScheduleBuilder, source: _Source, chunk: _Chunk, group: Word, span: Span
-    ) -> _Factor:
+    ) -> _FloatChunk:
         (name, axes, view, channels), lanes = source, s.isa.lanes
         first = group * channels + span.start
         if _can_read_in_place(axes, view) and channels % lanes == 0:
             s.note(f"{name} is read in place")
-            return _Factor(Taps.in_place(axes, view, chunk.origin, first), span)
+            return _FloatChunk(Taps.in_place(axes, view, chunk.origin, first), span)
         s.note(f"{name} is copied chunk by chunk")
         band = Band(axes, self._rows, self._pixels, spread(4 * span.most))
         address = s.scratch(f"{name}_band", band.nbytes + SLACK)
@@ -197,15 +199,15 @@ class _OuterProducts(Stage):
         frame = frame_at(chunk.origin, first, lanes if is_aligned else 0)
         outputs, pieces = (chunk.rows, chunk.pixels), span.pieces(8 * lanes)
         band.fill(s, address, view, frame, Conversion("f32"), outputs, span.length, pieces)
-        return _Factor(band.taps(address), span)
+        return _FloatChunk(band.taps(address), span)
 
     def _multiply(
         self,
         s: ScheduleBuilder,
         chunk: _Chunk,
         turn: _Turn,
-        broadcast: _Factor,
-        vectors: _Factor,
+        broadcast: _FloatChunk,
+        vectors: _FloatChunk,
         sums: View,
     ) -> None:
         (a, rows), (b, columns) = broadcast, vectors
