@@ -183,3 +183,32 @@ def test_the_backend_runs_a_node_and_a_model():
     assert (backend.supports_device("CPU"), backend.supports_device("CUDA:0")) == (True, False)
     with pytest.raises(dnn.InvalidArguments, match="device"):
         backend.prepare(n.model(n.x), "CUDA")
+
+
+def normalized(n, *shape, **attributes):
+    scale, shift, mean, variance = n.rng.uniform(0.5, 2, (4, *shape))
+    return n.BatchNormalization(n.x, scale, shift, mean, variance, **attributes)
+
+
+def in_f64(n, operator, **attributes):
+    return n.Cast(getattr(n, operator)(n.Cast(n.x, to=11), **attributes), to=1)
+
+
+@pytest.mark.filterwarnings("ignore::pyonednn.ReproducibilityWarning")
+@pytest.mark.parametrize(
+    ("opset", "build"),
+    [
+        (7, lambda n: normalized(n, 3, spatial=1)),
+        (7, lambda n: normalized(n, 3, 4, 5, spatial=0)),
+        (9, lambda n: n.BatchNormalization(n.x, *[n.Exp(n.ReduceMax(n.x, axes=[0, 2, 3], keepdims=0))] * 4)),
+        (11, lambda n: n.Hardmax(n.x)),
+        (11, lambda n: in_f64(n, "Softmax")),
+        (11, lambda n: in_f64(n, "LogSoftmax", axis=2)),
+        (10, lambda n: n.RoiAlign(n.x, [[0.5, 0, 3, 2]], [1], output_width=2, mode="max")),
+        (16, lambda n: n.GridSample(n.x, images(2, 2, 2, 2), mode="bicubic")),
+    ],
+)
+def test_an_old_opset_keeps_its_own_definition(opset, build):
+    n = Net((2, 3, 4, 5), opset=opset)
+    model = n.model(build(n))
+    agreeing(Session(model), model, x=images(2, 3, 4, 5))

@@ -13,6 +13,7 @@ import onnx
 import onnx.inliner
 
 from pyonednn.base.errors import Error, InvalidArguments, Unimplemented, printable
+from pyonednn.onnx.load import old_forms
 from pyonednn.onnx.load.nodes import ModelNode
 from pyonednn.onnx.load.value_types import type_proto, value_type
 
@@ -136,7 +137,7 @@ class StandardNode:
             != schema.since_version
         ):
             return None
-        graph = self._graph()
+        graph = self._graph([self._node])
         given = {attribute.name for attribute in self._node.attribute}
         defaults = [a.default_value for name, a in schema.attributes.items() if name not in given]
         graph.node[0].attribute.extend(default for default in defaults if default.type)
@@ -156,7 +157,9 @@ class StandardNode:
         from onnx.reference import ReferenceEvaluator
 
         with _as_our_errors("onnx.reference"):
-            return ReferenceEvaluator(self._graph(), opsets=self._opsets)
+            if nodes := old_forms.rewritten(self._node, self._opsets[""]):
+                return ReferenceEvaluator(self._graph(nodes), opsets={"": old_forms.OPSET})
+            return ReferenceEvaluator(self._graph([self._node]), opsets=self._opsets)
 
     def evaluate(self, *values: Any) -> list[Any]:
         """From a value for each of its `types`, one for each of its `output_types`."""
@@ -168,10 +171,10 @@ class StandardNode:
                 for result, known in zip(results, self.output_types.values(), strict=True)
             ]
 
-    def _graph(self) -> onnx.GraphProto:
+    def _graph(self, nodes: Sequence[onnx.NodeProto]) -> onnx.GraphProto:
         inputs = [onnx.helper.make_value_info(*entry) for entry in self._types.items()]
         outputs = [onnx.ValueInfoProto(name=name) for name in self.output_types]
-        return onnx.helper.make_graph([self._node], "node", inputs, outputs)
+        return onnx.helper.make_graph(nodes, "node", inputs, outputs)
 
 
 def _read_only(value: Any) -> Any:

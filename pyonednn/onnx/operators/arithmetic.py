@@ -89,6 +89,13 @@ MIN: Operator = _binary(
 )
 define("Sum", load=lambda b, x, *others: _chain(b, ADD, x, *others))
 
+
+def _load_mean(b: Builder, x: ValueId, *others: ValueId) -> ValueId:
+    return b.load(DIV, _chain(b, ADD, x, *others), b.constant(1 + len(others), b.dtypes[x]))
+
+
+define("Mean", load=_load_mean)
+
 _INTEGER_DIV = Operator(
     "IntegerDiv",
     dtype=numbers,

@@ -41,7 +41,10 @@ def _batch_normalized(
     epsilon: float = 1e-5,
     momentum: float = 0,
     training_mode: int = 0,
+    spatial: int = 1,
 ) -> Shape:
+    if not spatial:
+        raise Unimplemented("statistics for each element are not supported")
     if training_mode:
         raise Unimplemented("training mode is not supported")
     channels = x[1] if len(x) > 1 else 1

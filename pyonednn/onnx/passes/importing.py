@@ -209,9 +209,11 @@ class _Importer:
         if body is None:
             raise Unimplemented("it has no function")
         start, values = len(self.graph.nodes), {n: self.values[n] for n in node.reads if n}
-        replace(self, values=values, opsets=body[1], caller=b.origin)._add_nodes(
-            read_nodes(body[0])
-        )
+        inner = replace(self, values=values, opsets=body[1], caller=b.origin)
+        try:
+            inner._add_nodes(read_nodes(body[0]))
+        except InvalidArguments as error:  # Some bodies suit only some of their operator's types.
+            raise Unimplemented(f"its function fails: {error}") from None
         if not all(added.op.is_reproducible for added in self.graph.nodes[start:]):
             raise Unimplemented("its function needs the reference")
         return list(map(values.get, node.outputs))
