@@ -1,23 +1,17 @@
 """The `onnx` package's own test data: its node cases, and its light versions of real networks."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
 
 import pyonednn as dnn
 from pyonednn.onnx import backend
+from support.node_cases import PAGE, TABLE, array, each_feed, node_cases, operator_table
 from support.onnx_models import as_written
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
-
-
-def array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else value
 
 
 def is_close(got, expected, case):
@@ -39,11 +33,7 @@ def is_close(got, expected, case):
 
 
 def is_right(case, run):
-    names = [info.name for info in case.model.graph.input]
-    return all(
-        is_close(run(dict(zip(names, map(array, inputs), strict=True))), outputs, case)
-        for inputs, outputs in case.data_sets
-    )
+    return all(is_close(run(feeds), outputs, case) for feeds, outputs in each_feed(case))
 
 
 def is_right_in_onnx_runtime(case):
@@ -62,9 +52,7 @@ def is_beyond_any_runtime(case):
 @pytest.mark.filterwarnings("ignore::pyonednn.ReproducibilityWarning")
 def test_node_cases():
     """None is wrong, and none that ONNX Runtime gets right is refused."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Some cases overflow on purpose.
-        cases = collect_testcases(None)
+    cases = node_cases()
     engine, right, wrong, refused = dnn.Engine(threads=1), [], [], []
     for case in cases:
         try:
@@ -75,6 +63,11 @@ def test_node_cases():
     assert [case.name for case in wrong if not is_beyond_any_runtime(case)] == []
     assert [case.name for case in refused if is_right_in_onnx_runtime(case)] == []
     assert len(right) >= 0.95 * len(cases)
+
+
+def test_the_manual_says_which_way_each_operator_takes():
+    """In `tests/`, `python -m support.node_cases` mends it."""
+    assert TABLE.search(PAGE.read_text())[0] == operator_table()
 
 
 @pytest.mark.parametrize("path", LIGHT, ids=lambda path: path.stem)

@@ -1,5 +1,7 @@
 """Shapes that depend on the elements of tensors, against ONNX Runtime."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -82,3 +84,26 @@ def test_a_computed_shape_past_the_limits_is_refused():
     for dims in [2**31, 1], [2**30, 2**30], [2**62, 4]:
         with pytest.raises(dnn.InvalidArguments, match=r"\(Expand\).*past the limits"):
             session.run(None, {"x": dims})
+
+
+def test_the_end_of_a_detector_takes_any_count_of_boxes_from_several_threads():
+    n = Net((None, 8))
+    boxes, scores = n.Abs(n.dense(n.x, 8, 4)), n.Squeeze(n.Sigmoid(n.dense(n.x, 8, 1)), [1])
+    likely = n.Squeeze(n.NonZero(n.Greater(scores, n.input("least", ()))), [0])
+    boxes, scores = n.Gather(boxes, likely), n.Gather(scores, likely)
+    scores, order = n.TopK(scores, n.Min(n.Shape(scores), [10]), outputs=2)
+    boxes = n.Gather(boxes, order)
+    kept = n.NonMaxSuppression(n.Unsqueeze(boxes, [0]), n.Unsqueeze(scores, [0, 1]), [5], [0.2])
+    kept = n.Gather(kept, 2, axis=1)
+    model = n.model(
+        n.Concat(n.Gather(boxes, kept), n.Unsqueeze(n.Gather(scores, kept), [1]), axis=1)
+    )
+    session = Session(model)
+
+    def found(seed):
+        least = np.array(seed / 19, np.float32)
+        return len(agreeing(session, model, x=images(12 + seed, 8, seed=seed), least=least)[0])
+
+    with ThreadPoolExecutor(3) as pool:
+        assert {0, 5} < set(pool.map(found, range(20)))
+    assert len(plans(session)) <= 8

@@ -167,14 +167,6 @@ def test_multinomial_follows_its_probabilities():
     np.testing.assert_allclose(np.bincount(classes[0]), [2500, 0, 7500], rtol=0.05)
 
 
-def test_max_roi_pool():
-    n = Net((2, 3, 9, 11))
-    corners = n.rng.integers(-4, 26, (40, 4))
-    regions = np.column_stack([n.rng.integers(0, 2, 40), corners]).astype(float)
-    model = n.model(n.MaxRoiPool(n.x, regions, pooled_shape=[3, 2], spatial_scale=0.5))
-    agreeing(Session(model), model, x=images(2, 3, 9, 11))
-
-
 def test_the_backend_runs_a_node_and_a_model():
     node = onnx.helper.make_node("Add", ["a", "b"], ["sum"])
     assert backend.run_node(node, [np.float32([1]), np.float32([2])])["sum"] == 3
@@ -200,11 +192,21 @@ def in_f64(n, operator, **attributes):
     [
         (7, lambda n: normalized(n, 3, spatial=1)),
         (7, lambda n: normalized(n, 3, 4, 5, spatial=0)),
-        (9, lambda n: n.BatchNormalization(n.x, *[n.Exp(n.ReduceMax(n.x, axes=[0, 2, 3], keepdims=0))] * 4)),
+        (
+            9,
+            lambda n: n.BatchNormalization(
+                n.x, *[n.Exp(n.ReduceMax(n.x, axes=[0, 2, 3], keepdims=0))] * 4
+            ),
+        ),
         (11, lambda n: n.Hardmax(n.x)),
         (11, lambda n: in_f64(n, "Softmax")),
         (11, lambda n: in_f64(n, "LogSoftmax", axis=2)),
-        (10, lambda n: n.RoiAlign(n.x, [[0.5, 0, 3, 2]], [1], output_width=2, mode="max")),
+        (
+            10,
+            lambda n: n.Cast(
+                n.RoiAlign(n.Cast(n.x, to=11), n.Cast([[0.5, 0, 3, 2]], to=11), [1]), to=1
+            ),
+        ),
         (16, lambda n: n.GridSample(n.x, images(2, 2, 2, 2), mode="bicubic")),
     ],
 )

@@ -128,14 +128,10 @@ class StandardNode:
         versions = schema.function_opset_versions + schema.context_dependent_function_opset_versions
         if not versions:
             return None
-        # A body may be written in a later opset than its operator is.
-        version = max(
-            (v for v in versions if v <= self._opsets[schema.domain]), default=min(versions)
-        )
-        if (
-            onnx.defs.get_schema(schema.name, version, schema.domain).since_version
-            != schema.since_version
-        ):
+        # A body may be written in a later opset than the model's, where the operator is the same.
+        opset = self._opsets[schema.domain]
+        version = max((each for each in versions if each <= opset), default=min(versions))
+        if onnx.defs.get_schema(schema.name, version, schema.domain).since_version > opset:
             return None
         graph = self._graph([self._node])
         given = {attribute.name for attribute in self._node.attribute}

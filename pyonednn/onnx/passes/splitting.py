@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 
+from pyonednn.base.integers import round_up
 from pyonednn.onnx.graph import Graph, Node, Origin, Refusal, ValueId, bodies
 from pyonednn.onnx.load.messages import TYPES
 from pyonednn.onnx.operators.quantization import DEQUANTIZE
+from pyonednn.onnx.passes.folding import decisive_values
 from pyonednn.onnx.passes.simplifying import fold_interpreted
 
 
@@ -19,13 +21,20 @@ def split(graph: Graph, fed: Set[ValueId]) -> list[Graph | Node]:
 
     `fed` are the inputs that a caller gives, and so may hold a setting such as a slope.
     """
+    ends = (*graph.inputs.values(), *graph.outputs.values())
+    is_whole = all(graph.dtypes[value] in TYPES for value in ends)
     if any(node.op.interpret for node in graph.nodes):
         fold_interpreted(graph)
-    levels = _Levels(graph, fed)
-    ends = (*graph.inputs.values(), *graph.outputs.values())
-    if not levels.is_cut and all(graph.dtypes[value] in TYPES for value in ends):
+    elif is_whole and _shapes_decide_all(graph):
         return [graph]
-    return _parts(graph, levels.of_nodes)
+    levels = _levels(graph, fed)
+    return [graph] if is_whole and not any(levels.values()) else _parts(graph, levels)
+
+
+def _shapes_decide_all(graph: Graph) -> bool:
+    """A quick test that most models pass."""
+    computed = (value for node in graph.nodes if not node.op.evaluate for value in node.outputs)
+    return decisive_values(graph).isdisjoint([*graph.inputs.values(), *computed])
 
 
 def unreproducible(graph: Graph) -> Iterator[Origin]:
@@ -38,37 +47,32 @@ def unreproducible(graph: Graph) -> Iterator[Origin]:
                 yield from unreproducible(body)
 
 
-class _Levels:
+def _levels(graph: Graph, fed: Set[ValueId]) -> dict[Node, int]:
     """Numbers the nodes, each as low as it can be: even in a segment, odd if interpreted."""
-
-    def __init__(self, graph: Graph, fed: Set[ValueId]) -> None:
-        self.of_nodes: dict[Node, int] = {}
-        self.is_cut = False
-        levels = dict.fromkeys(graph.inputs.values(), -1)
-        # What a plan can know from constants and shapes, and what it can once it has the settings.
-        known, settled = set(graph.constants), {*graph.constants, *fed}
-        refused: list[Origin] = []
-        for node in graph.nodes:
-            op, level = node.op, max([levels.get(value, -1) for value in node.reads], default=-1)
-            if op.interpret:
-                level |= 1
-            else:
-                computed = [levels[v] + 1 for v in node.parameters.values() if v not in known]
-                level = (max([level, *computed]) + 1) & ~1
-                if op.evaluate and (not op.reads_contents or known.issuperset(node.reads)):
-                    known.update(node.outputs)
-                    settled.update(node.outputs)
-                elif op.on_sizes and settled.issuperset(node.reads):
-                    settled.update(node.outputs)
-                if not settled.issuperset(map(node.input, op.constant_inputs)):
-                    refused += node.origins
-            self.of_nodes[node] = level
-            self.is_cut |= level != 0
-            for value in node.outputs:
-                levels[value] = level
-        if refused:
-            message = "a parameter that the model's layers compute is not supported"
-            raise Refusal(f"{refused[0]}: {message}", refused)
+    of_nodes, of_values = {}, dict.fromkeys(graph.inputs.values(), -1)
+    # What a plan can know from constants and shapes, and what it can once it has the settings.
+    known, settled = set(graph.constants), {*graph.constants, *fed}
+    refused: list[Origin] = []
+    for node in graph.nodes:
+        op, level = node.op, max([of_values.get(value, -1) for value in node.reads], default=-1)
+        if op.interpret:
+            level |= 1
+        else:
+            computed = [of_values[v] + 1 for v in node.parameters.values() if v not in known]
+            level = round_up(max([level, *computed]), 2)
+            if op.evaluate and (not op.reads_contents or known.issuperset(node.reads)):
+                known.update(node.outputs)
+                settled.update(node.outputs)
+            elif op.on_sizes and settled.issuperset(node.reads):
+                settled.update(node.outputs)
+            if not settled.issuperset(map(node.input, op.constant_inputs)):
+                refused += node.origins
+        of_nodes[node] = level
+        of_values.update(dict.fromkeys(node.outputs, level))
+    if refused:
+        message = "a parameter that the model's layers compute is not supported"
+        raise Refusal(f"{refused[0]}: {message}", refused)
+    return of_nodes
 
 
 def _parts(graph: Graph, levels: Mapping[Node, int]) -> list[Graph | Node]:
