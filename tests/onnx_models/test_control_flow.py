@@ -120,6 +120,7 @@ def test_sequences_and_optionals_are_fed_and_returned():
     session, xs = Session(model), [images(2), images(3, 1)]
     types = [port.type for port in session.get_inputs()]
     assert types == ["seq(tensor(float))", "optional(tensor(float))"]
+    assert session.get_outputs()[0].type == types[0]
     ys, has = session.run(None, {"xs": xs})
     np.testing.assert_equal(ys, [xs[0], xs[1].clip(min=0), xs[1]])
     assert (len(xs), has, np.shares_memory(ys[0], xs[0])) == (2, False, False)
@@ -158,8 +159,24 @@ def nested(depth):
 
 def test_nesting_has_a_limit():
     assert Session(nested(MAX_NESTING)).run(None, {"c": True, "x": [-3]})[0] == 0
-    with pytest.raises(dnn.Unimplemented, match=f"nest more than {MAX_NESTING} deep"):
-        Session(nested(MAX_NESTING + 1))
+    for model in nested(MAX_NESTING + 1), nested(100).SerializeToString():
+        with pytest.raises(dnn.Unimplemented, match=f"nest more than {MAX_NESTING} deep"):
+            Session(model)
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "SequenceAt(s, s)",
+        "Compress(x, s)",
+        "Relu(s)",
+        "If(o) <then_branch = a () => (x) {}, else_branch = b () => (x) {}>",
+        "If(x) <then_branch = a () => (x) {}, else_branch = b () => (o) {}>",
+    ],
+)
+def test_a_container_in_place_of_a_tensor_is_refused_at_load(node):
+    with pytest.raises(dnn.InvalidArguments, match=r"seq\(|optional\("):
+        Session(parsed(f"g (seq(bool[]) s, optional(bool[]) o, bool x) => (y) {{ y = {node} }}"))
 
 
 def test_ctrl_c_stops_an_endless_loop():

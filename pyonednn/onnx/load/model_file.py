@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from pyonednn.base.errors import InvalidArguments, invalid, printable
+from pyonednn.base.errors import InvalidArguments, Unimplemented, invalid, printable
 from pyonednn.onnx.load.messages import DATA_FIELDS, is_external, pb
+from pyonednn.onnx.load.nodes import TOO_DEEP
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | pb.ModelProto
 
@@ -32,6 +33,8 @@ def read(source: ModelSource) -> pb.ModelProto:
     except InvalidArguments:
         raise
     except (DecodeError, ValueError, TypeError) as error:
+        if "MaxDepth" in str(error):  # Protobuf's own limit comes before we can count.
+            raise Unimplemented(TOO_DEEP) from None
         raise InvalidArguments(f"model: it is damaged, or is no ONNX model: {error}") from None
     if not model.graph.output:
         raise InvalidArguments("model: it is damaged, or is no ONNX model: it has no outputs")

@@ -10,6 +10,7 @@ from pyonednn.onnx.load.messages import pb
 
 MAX_NESTING = 24
 """Of subgraphs. Protobuf itself reads little more."""
+TOO_DEEP = f"model: its subgraphs nest more than {MAX_NESTING} deep"
 
 WITH_BODIES = ("If", "Loop", "Scan", "SequenceMap")
 
@@ -28,10 +29,14 @@ class ModelNode(NamedTuple):
     """The nodes of its bodies."""
     proto: pb.NodeProto
 
+    @property
+    def has_bodies(self) -> bool:
+        return self.operator in WITH_BODIES
+
 
 def read_nodes(protos: Iterable[pb.NodeProto], depth: int = 0) -> list[ModelNode]:
     if depth > MAX_NESTING:
-        raise Unimplemented(f"model: its subgraphs nest more than {MAX_NESTING} deep")
+        raise Unimplemented(TOO_DEEP)
     nodes = []
     for proto in protos:
         is_default = proto.domain in ("", "ai.onnx")

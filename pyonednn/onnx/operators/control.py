@@ -14,6 +14,7 @@ import numpy as np
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.onnx.graph import BOOL, S64, Array, Builder, Graph, Input, Operator, ValueId
 from pyonednn.onnx.load.messages import pb
+from pyonednn.onnx.load.value_types import type_name
 from pyonednn.onnx.operators.registry import define
 
 _Body: TypeAlias = Callable[..., list[Any]]
@@ -36,10 +37,7 @@ def _output_types(b: Builder, body: Graph) -> list[Any]:
 
 
 def _check_alike(what: str, got: Sequence[Any], expected: Sequence[Any]) -> None:
-    """An optional and its element are alike."""
-    ours, theirs = (
-        [str(t.element if t.kind == "optional" else t) for t in types] for types in (got, expected)
-    )
+    ours, theirs = list(map(type_name, got)), list(map(type_name, expected))
     if ours != theirs:
         raise invalid(f"the types of {what}", ours, str(theirs))
 
@@ -86,7 +84,13 @@ def _load_loop(
     graph, outer = b.subgraph(body, [S64, *carried])
     types = _output_types(b, graph)
     _check_alike("its condition", [b.dtypes[condition] if condition else BOOL], [BOOL])
-    _check_alike("what its body carries", types[: len(carried)], carried)
+    # A state may begin as an optional, and come back as its element.
+    pairs = zip(carried, [*types, *carried], strict=False)
+    expected = [
+        back if type_name(given) == f"optional({type_name(back)})" else given
+        for given, back in pairs
+    ]
+    _check_alike("what its body carries", types[: len(carried)], expected)
     empties = _empty_rows(b, body, graph, len(carried))
     inputs = b.integers(trips), condition, *states, *outer
     return b.add_all(_LOOP, *inputs, body=graph, empties=empties, types=types[1:])

@@ -16,7 +16,7 @@ from pyonednn.onnx.graph import F32, S8, U8, Builder, Graph, Operator, Origin, V
 from pyonednn.onnx.graph.signatures import UnknownForm
 from pyonednn.onnx.load.messages import TYPES, attribute_value, dense_array, pb, to_array
 from pyonednn.onnx.load.nodes import ModelNode, in_order, listed, outer_names, read_nodes
-from pyonednn.onnx.load.value_types import type_name, value_type
+from pyonednn.onnx.load.value_types import Container, type_name, value_type
 from pyonednn.onnx.operators import OPERATORS
 from pyonednn.onnx.operators.arithmetic import cast
 from pyonednn.onnx.operators.borrowed import reference_for
@@ -91,6 +91,12 @@ class _Importer:
     def _is_standard(self, node: ModelNode) -> bool:
         return bool(_library().defines(node.proto, self.opsets))
 
+    def _types(self, node: ModelNode) -> dict[str, Any]:
+        return {name: self.graph.dtypes[self.values[name]] for name in node.reads if name}
+
+    def _standard(self, node: ModelNode) -> Any:
+        return _library().StandardNode(node.proto, self._types(node), self.opsets)
+
     def add_initializers(self, proto: pb.GraphProto) -> dict[str, ValueId]:
         tensors: list[Any] = [(t.name, to_array, t) for t in proto.initializer]
         tensors += [(t.values.name, dense_array, t) for t in proto.sparse_initializer]
@@ -147,34 +153,43 @@ class _Importer:
                         raise InvalidArguments(f"its output '{printable(name)}' is defined twice")
 
     def _first_way(self, b: Builder, node: ModelNode) -> Sequence[ValueId | None]:
+        op, start = OPERATORS.get(node.operator), len(self.graph.nodes)
         inputs = [self.values[name] if name else None for name in node.inputs]
-        start, refusal = len(self.graph.nodes), None
-        op = OPERATORS.get(node.operator)
-        is_declined = b.origin in self.declined
+        is_declined = b.origin in self.declined and not node.has_bodies
         # As in ONNX Runtime, what was computed in f32 for f16 stays unrounded from node to node.
         stays_wide = not self.unrounded.keys().isdisjoint(inputs) and _can_widen(op)
+        refusal = None
         if op and not ((is_declined or stays_wide) and self._is_standard(node)):
             try:
+                if op.interpret and not node.has_bodies:
+                    self._check_containers(node)
                 return _by_record(b, node, inputs)
             except (Unimplemented, UnknownForm) as error:
-                if node.nested or not self._is_standard(node):
+                if node.has_bodies or not self._is_standard(node):
                     raise
                 refusal = error
-        types = {name: b.dtypes[self.values[name]] for name in node.reads if name}
         try:
-            standard = _library().StandardNode(node.proto, types, self.opsets)
+            standard = self._standard(node)
         except InvalidArguments as error:
             raise (refusal if isinstance(refusal, UnknownForm) else error) from None
         ways = [self._widened, self._by_function] if _can_widen(op) else [self._by_function]
-        for way in [] if is_declined and not node.nested else ways:
+        for way in [] if is_declined else ways:
             del self.graph.nodes[start:]
-            try:
+            with contextlib.suppress(Unimplemented, UnknownForm):
                 return way(b, node, standard)
-            except (Unimplemented, UnknownForm):
-                if node.nested:
-                    raise
         del self.graph.nodes[start:]
+        return self._by_reference(b, node, standard)
+
+    def _check_containers(self, node: ModelNode) -> None:
+        """Its schema says where a sequence or an optional may stand."""
+        if Container in map(type, self._types(node).values()):
+            self._standard(node)
+
+    def _by_reference(self, b: Builder, node: ModelNode, standard: Any) -> list[ValueId | None]:
+        if node.has_bodies:
+            raise Unimplemented("its body has a node that no way takes")
         standard.evaluator()  # It refuses what it has no code for.
+        types = self._types(node)
         op = reference_for(node.proto.op_type, [*types.values(), *standard.output_types.values()])
         results = b.add_all(op, *map(self.values.__getitem__, types), node=standard)
         return list(map(dict(zip(standard.output_types, results, strict=True)).get, node.outputs))

@@ -80,6 +80,7 @@ class Routine:
 
     def __init__(self, graph: Graph, parts: Sequence[Segment | _Interpreted]) -> None:
         self.inputs, self.outputs = list(graph.inputs.values()), graph.outputs
+        self.output_types = {name: graph.dtypes[value] for name, value in graph.outputs.items()}
         self._parts = parts
         self._segments = [part for part in parts if isinstance(part, Segment)]
         self.weights = {value: w for part in self._segments for value, w in part.weights.items()}

@@ -105,7 +105,10 @@ class Session:
     def get_outputs(self) -> list[NodeArg]:
         """As the model declares them, until a plan tells their types, and their static shapes."""
         runner = self._loaded.runner
-        if not isinstance(runner, Segment) or runner.latest is None:
+        if isinstance(runner, Routine):
+            types = runner.output_types
+            return [Port(o.name, types[o.name], tuple(o.shape)).described() for o in self._outputs]
+        if runner.latest is None:
             return copy.deepcopy(self._outputs)
         plan, sizes = runner.latest
         outputs = []
