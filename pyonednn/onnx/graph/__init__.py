@@ -3,7 +3,7 @@
 from pyonednn.onnx.graph.builder import Builder, Input
 from pyonednn.onnx.graph.graph import Graph, bodies
 from pyonednn.onnx.graph.layout import Layout
-from pyonednn.onnx.graph.node import EpilogueStep, Node, OperandStep, Origin, PastLimit, Refusal
+from pyonednn.onnx.graph.node import EpilogueStep, Node, NodeRefusal, OperandStep, Origin, PastLimit
 from pyonednn.onnx.graph.operator import Operator
 from pyonednn.onnx.graph.request import PrimitiveRequest, Role, broadcasting
 from pyonednn.onnx.graph.rewriter import Rewriter
@@ -41,13 +41,13 @@ __all__ = [
     "Input",
     "Layout",
     "Node",
+    "NodeRefusal",
     "OperandStep",
     "Operator",
     "Origin",
     "PastLimit",
     "PrimitiveRequest",
     "Quantization",
-    "Refusal",
     "Rewriter",
     "Role",
     "Shape",

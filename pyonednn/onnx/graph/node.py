@@ -27,7 +27,7 @@ class OperandStep(NamedTuple):
 EpilogueStep: TypeAlias = Eltwise | OperandStep
 
 
-class Refusal(Unimplemented):
+class NodeRefusal(Unimplemented):
     """The records of some nodes cannot take them. The model may yet load without those records."""
 
     def __init__(self, message: str, origins: Iterable[Origin] = ()) -> None:
@@ -55,8 +55,8 @@ class Origin(NamedTuple):
         if isinstance(error, Unimplemented):
             if isinstance(error, PastLimit):
                 raise PastLimit(f"{self}: {error}") from None
-            origins = error.origins if isinstance(error, Refusal) else [self]
-            raise Refusal(f"{self}: {error}", origins) from None
+            origins = error.origins if isinstance(error, NodeRefusal) else [self]
+            raise NodeRefusal(f"{self}: {error}", origins) from None
         if isinstance(error, (ValueError, IndexError, ArithmeticError)):
             raise InvalidArguments(f"{self}: {error}") from error
 

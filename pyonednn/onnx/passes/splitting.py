@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import replace
 
 from pyonednn.base.integers import round_up
-from pyonednn.onnx.graph import Graph, Node, Origin, Refusal, ValueId, bodies
+from pyonednn.onnx.graph import Graph, Node, NodeRefusal, Origin, ValueId, bodies
 from pyonednn.onnx.load.messages import TYPES
 from pyonednn.onnx.operators.quantization import DEQUANTIZE
 from pyonednn.onnx.passes.folding import decisive_values
@@ -71,7 +71,7 @@ def _levels(graph: Graph, fed: Set[ValueId]) -> dict[Node, int]:
         of_values.update(dict.fromkeys(node.outputs, level))
     if refused:
         message = "a parameter that the model's layers compute is not supported"
-        raise Refusal(f"{refused[0]}: {message}", refused)
+        raise NodeRefusal(f"{refused[0]}: {message}", refused)
     return of_nodes
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pyonednn._native import DefaultFloatEnvironment
 from pyonednn.base.errors import ReproducibilityWarning, Unimplemented, invalid, printable
 from pyonednn.execution.primitive import checked_engine
-from pyonednn.onnx.graph import Origin, Refusal
+from pyonednn.onnx.graph import NodeRefusal, Origin
 from pyonednn.onnx.load import model_file
 from pyonednn.onnx.passes import import_model, unreproducible
 from pyonednn.onnx.run.arenas import Arenas
@@ -66,7 +66,7 @@ class Session:
                 ports = {graph.inputs[port.name]: port for port in inputs}
                 runner = runnable(graph, ports, self._host)
                 break
-            except Refusal as refusal:
+            except NodeRefusal as refusal:
                 declined = _with_refused(declined, refusal)
         self._inputs = list(ports.values())
         self._outputs = [NodeArg.of_output(info) for info in model.graph.output]
@@ -86,7 +86,7 @@ class Session:
                 try:
                     result = action(loaded.runner)
                     break
-                except Refusal as refusal:
+                except NodeRefusal as refusal:
                     declined = _with_refused(loaded.declined, refusal)
                 self._loaded = loaded = self._load(self._stored.serialized(), declined)
         if loaded.unreproducible is not warned and (new := _without(loaded.unreproducible, warned)):
@@ -175,7 +175,7 @@ class Session:
         return f"<Session from {inputs} to {outputs} on {self.engine!r}{manner}>"
 
 
-def _with_refused(declined: frozenset[Origin], refusal: Refusal) -> frozenset[Origin]:
+def _with_refused(declined: frozenset[Origin], refusal: NodeRefusal) -> frozenset[Origin]:
     if refusal.origins <= declined:
         raise Unimplemented(str(refusal)) from None
     return declined | refusal.origins
