@@ -5,7 +5,7 @@ from pyonednn.base.sizes import Size
 
 def ceil_div(a: Size, b: Size) -> Size:
     """`b` is positive."""
-    return (a + b - 1) // b
+    return (a + (b - 1)) // b
 
 
 def round_up(a: Size, multiple: Size) -> Size:

@@ -233,12 +233,12 @@ class Tape:
         return isinstance(operand, _INTEGERS)
 
     def apply(self, operation: str, a: Any, b: Any) -> Size:
-        if not (self.takes(a) and self.takes(b)):
+        if not (self.takes(a) and (type(b) is int or self.takes(b))):
             return NotImplemented  # type: ignore[no-any-return]
         key = (operation, a, b)
         result = self._results.get(key)
         if result is None:
-            a, b = [x if isinstance(x, OpenSize) else int(x) for x in (a, b)]
+            a, b = a if type(a) is OpenSize else int(a), b if type(b) is OpenSize else int(b)
             result = a if same(b, _NEUTRAL.get(operation)) else self._compute(operation, a, b)
             self._results[key] = result
         return result

@@ -304,8 +304,8 @@ class ScheduleBuilder:
     @contextmanager
     def loops(self, *counts: Word, parallel: bool = False) -> Iterator[tuple[Word, ...]]:
         """A nest of loops, outermost first. A parallel nest is one flat loop, unravelled."""
-        if not counts:
-            yield ()
+        if not counts or (not parallel and all(same(count, 1) for count in counts)):
+            yield (0,) * len(counts)
         elif not parallel:
             with self.loop(counts[0]) as outer, self.loops(*counts[1:]) as inner:
                 yield (outer, *inner)

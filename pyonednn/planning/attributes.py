@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pyonednn.base.sizes import Size
 from pyonednn.execution.schedule import ScheduleBuilder
-from pyonednn.planning import elementwise
+from pyonednn.planning import parameters
 from pyonednn.planning.epilogue import Activate, Combine, Epilogue, Step
 from pyonednn.planning.view import View
 from pyonednn.values.attributes import PrimitiveAttr, RoundMode
@@ -52,7 +52,7 @@ def output_epilogue(s: ScheduleBuilder, attr: PrimitiveAttr, dst: MemoryDesc) ->
             inverse = View.scratch(s, "inverse_dst_scale", "f32", dims)
             one = View.constant(s, "f32", 1, dst.ndim)
             inverting = Epilogue(inverse, (_RELU,) if stores_as_relu else ())
-            elementwise.apply(s, dims, one, inverting.after(Combine("div", scale)))
+            parameters.fold(s, dims, one, inverting.after(Combine("div", scale)))
         steps.append(Combine("mul", inverse))
     return Epilogue(view, tuple(steps), zero_point, attr.round_mode is RoundMode.down)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -84,19 +85,20 @@ class _DimPart(NamedTuple):
     """Of one dim."""
 
     offsets: tuple[Size, ...]
+    """One for each view, or none at the dim's start."""
     axes: list[_BoxAxis]
 
 
 def boxes(dims: Sequence[Size], views: Sequence[View]) -> Iterator[Box]:
     """Covers every element once, and no padding. The views must be `nestable`."""
-    for parts in itertools.product(*(_parts(dim, i, views) for i, dim in enumerate(dims))):
+    for parts in itertools.product(*[_parts(dim, i, views) for i, dim in enumerate(dims)]):
         axes = _merged([axis for part in parts for axis in part.axes])
+        addresses = [view.address for view in views]
+        for part in parts:
+            if part.offsets:
+                addresses = list(map(operator.add, addresses, part.offsets))
         placed = [
-            View(
-                view.address + sum([part.offsets[i] for part in parts]),
-                view.dtype,
-                tuple([axis.strides[i] for axis in axes]),
-            )
+            View(addresses[i], view.dtype, tuple([axis.strides[i] for axis in axes]))
             for i, view in enumerate(views)
         ]
         yield Box(tuple([axis.extent for axis in axes]), placed)
@@ -136,16 +138,16 @@ def _parts(dim: Size, axis: int, views: Sequence[View]) -> Iterator[_DimPart]:
 
     if not any(view.blocks[axis] for view in views if view.blocks):
         if not same(dim, 0):
-            yield _DimPart(
-                (0,) * len(views), [_BoxAxis(dim, tuple([v.strides[axis] for v in views]))]
-            )
+            axes = [] if same(dim, 1) else [_BoxAxis(dim, tuple([v.strides[axis] for v in views]))]
+            yield _DimPart((), axes)
         return
     units = _units(views, axis)
     start: Size = 0
     for level, unit in enumerate(units):
         if not same(count := (dim - start) // unit, 0):
             inner = [_BoxAxis(a // b, offsets(b)) for a, b in itertools.pairwise(units[level:])]
-            yield _DimPart(offsets(start), [_BoxAxis(count, offsets(unit)), *inner])
+            moved = () if same(start, 0) else offsets(start)
+            yield _DimPart(moved, [_BoxAxis(count, offsets(unit)), *inner])
             start += count * unit
 
 

@@ -95,8 +95,8 @@ class _InPlace(_Elementwise):
 
     def emit(self, s: ScheduleBuilder, region: Region, src: View, epilogue: Epilogue) -> None:
         origin = origin_of(region)
-        moved = epilogue.map(lambda view: view.at(origin))
-        _call(s, self.extents, region, src.at(origin), moved, self._tile, s.engine.cpu.l3)
+        src, epilogue = src.at(origin), epilogue.at(origin)
+        _call(s, self.extents, region, src, epilogue, self._tile, s.engine.cpu.l3)
 
 
 class _Transposing(_Elementwise):

@@ -13,6 +13,8 @@ from pyonednn._native import (
     OperandConf,
     StoreConf,
 )
+from pyonednn.base.sizes import same
+from pyonednn.execution.schedule import Word
 from pyonednn.planning.view import Frame, View, Words
 
 
@@ -68,6 +70,12 @@ class Epilogue(NamedTuple):
         steps = tuple(map(changed, self.steps))
         zero_point = self.zero_point and change(self.zero_point)
         return Epilogue(change(self.dst), steps, zero_point, self.round_down)
+
+    def at(self, origin: Sequence[Word]) -> Epilogue:
+        """Moves the origin of every view."""
+        if all(same(index, 0) for index in origin):
+            return self
+        return self.map(lambda view: view.at(origin))
 
     def bind(self, frame: Frame, words: Words) -> EpilogueConf:
         """Describes the epilogue to a kernel, and adds its argument words."""

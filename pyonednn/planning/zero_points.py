@@ -2,7 +2,7 @@
 
 from pyonednn.base.sizes import Size
 from pyonednn.execution.schedule import ScheduleBuilder, Word
-from pyonednn.planning import elementwise
+from pyonednn.planning import elementwise, parameters
 from pyonednn.planning.band import Conversion
 from pyonednn.planning.epilogue import Accumulate, Epilogue
 from pyonednn.planning.view import View
@@ -21,7 +21,7 @@ def summed(s: ScheduleBuilder, name: str, count: Size, terms: list[Accumulate]) 
     """A new region of `count` s32, each the sum of the terms."""
     with s.once():
         total = View.scratch(s, name, "s32", (count,))
-        elementwise.apply(s, (count,), View.constant(s, "s32", 0, 1), Epilogue(total, tuple(terms)))
+        parameters.fold(s, (count,), View.constant(s, "s32", 0, 1), Epilogue(total, tuple(terms)))
     return total
 
 

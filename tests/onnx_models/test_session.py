@@ -1,5 +1,6 @@
 """The Session's interface: loading, feeds, plans, threads, pickles and errors."""
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -176,6 +177,18 @@ def test_a_pickle_holds_the_model_and_the_engine(int8, int8_model):
     stored = onnx.load_from_string(session.__reduce__()[1][2]["model"])
     arrays = [list(map(onnx.numpy_helper.to_array, m.graph.initializer)) for m in (stored, model)]
     np.testing.assert_equal(*arrays)
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_the_collector_is_left_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        Session(MODEL).run(None, {"x": X})
+        with pytest.raises(dnn.InvalidArguments):
+            Session(b"no model")
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()
 
 
 def test_loading_leaves_the_rest_of_onnx_unimported(tmp_path):

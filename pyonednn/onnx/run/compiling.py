@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pyonednn import _native
 from pyonednn.base import buffers
 from pyonednn.base.errors import printable
+from pyonednn.base.garbage import collector_paused
 from pyonednn.base.sizes import MAX_DIM, Size, Tape, estimate
 from pyonednn.execution import dispatch, verbose
 from pyonednn.onnx.graph import BYTES, F32, S32, Array, Graph, Node, Origin, TensorType, ValueId
@@ -68,6 +69,7 @@ class Model(NamedTuple):
         return leaves + [leaf for array in request.sizes.values() for _, leaf in _factored(array)]
 
 
+@collector_paused()
 def compile_plan(model: Model, request: Request, engine: Engine) -> ModelPlan:
     """For the request's constants, and for its shapes and sizes at least."""
     graph, weights, tape = model.graph.copy(), model.weights, Tape()

@@ -9,6 +9,7 @@ import numpy as np
 
 from pyonednn._native import DefaultFloatEnvironment
 from pyonednn.base.errors import ReproducibilityWarning, Unimplemented, invalid, printable
+from pyonednn.base.garbage import collector_paused
 from pyonednn.execution.primitive import checked_engine
 from pyonednn.onnx.graph import NodeRefusal, Origin
 from pyonednn.onnx.load import model_file
@@ -55,6 +56,7 @@ class Session:
             self._loaded = self._load(model, frozenset())
         self._with_runner(lambda runner: runner.plan_statically(), warned=())
 
+    @collector_paused()
     def _load(self, source: model_file.ModelSource, declined: frozenset[Origin]) -> _Loaded:
         """The parsed file is gone when this returns, before the packed weights need the room."""
         model = model_file.read(source)

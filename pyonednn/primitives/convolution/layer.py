@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 from pyonednn.base.sizes import Size
 from pyonednn.execution.schedule import ScheduleBuilder
-from pyonednn.planning import attributes, elementwise
+from pyonednn.planning import attributes, parameters
 from pyonednn.planning.epilogue import Combine, Epilogue
 from pyonednn.planning.gemm.arithmetic import Product
 from pyonednn.planning.layer import Layer, open_layer
@@ -53,5 +53,5 @@ def _product_scale(s: ScheduleBuilder, attr: PrimitiveAttr, outputs: Size) -> Vi
         return factors[0] if factors else None
     with s.once():
         product = View.scratch(s, "scales", "f32", (count,))
-        elementwise.apply(s, (count,), factors[0], Epilogue(product, (Combine("mul", factors[1]),)))
+        parameters.fold(s, (count,), factors[0], Epilogue(product, (Combine("mul", factors[1]),)))
     return product
