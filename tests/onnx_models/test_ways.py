@@ -214,3 +214,15 @@ def test_an_old_opset_keeps_its_own_definition(opset, build):
     n = Net((2, 3, 4, 5), opset=opset)
     model = n.model(build(n))
     agreeing(Session(model), model, x=images(2, 3, 4, 5))
+
+
+@pytest.mark.parametrize(
+    ("length", "attributes"), [(2, {}), (3, {"clip": 0.5}), (3, {"activations": ["Relu", "Tanh"]})]
+)
+def test_what_the_reference_would_ignore_is_refused(length, attributes):
+    n = Net((3, 1, 1), np.float64)
+    w = n.Cast(np.ones((1, 3, 1)), to=11)
+    y = n.GRU(n.x, w, w, "", np.int32([length]), hidden_size=1, **attributes)
+    session = warned(n.model(y, dtype=np.float64), "GRU")
+    with pytest.raises(dnn.Unimplemented, match=r"\(GRU\): onnx.reference takes no"):
+        session.run(None, {"x": np.ones((3, 1, 1))})

@@ -21,6 +21,12 @@ DOMAINS = ("", "ai.onnx.ml")
 MAX_INLINED_NODES = 1 << 20
 MAX_CALL_DEPTH = 64
 
+_USUAL_ACTIVATIONS = {
+    "RNN": [b"Tanh"],
+    "GRU": [b"Sigmoid", b"Tanh"],
+    "LSTM": [b"Sigmoid", b"Tanh", b"Tanh"],
+}
+
 
 @contextlib.contextmanager
 def _as_our_errors(what: str) -> Iterator[None]:
@@ -161,11 +167,27 @@ class StandardNode:
         """From a value for each of its `types`, one for each of its `output_types`."""
         feeds = dict(zip(self._types, map(_read_only, values), strict=True))
         with _as_our_errors("onnx.reference"), np.errstate(all="ignore"):
+            self._refuse_what_is_ignored(feeds)
             results = self.evaluator().run(None, feeds)
             return [
                 np.asarray(result, known) if isinstance(known, np.dtype) else result
                 for result, known in zip(results, self.output_types.values(), strict=True)
             ]
+
+    def _refuse_what_is_ignored(self, feeds: Mapping[str, Any]) -> None:
+        """The reference's recurrences pass over some of their definition without a word."""
+        node = self._node
+        if node.op_type not in _USUAL_ACTIVATIONS:
+            return
+        attrs = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+        usual = _USUAL_ACTIVATIONS[node.op_type]
+        is_unusual = attrs.get("activations", usual) not in (usual, 2 * usual)
+        if is_unusual or "clip" in attrs or attrs.get("input_forget"):
+            raise Unimplemented("onnx.reference takes no activations, clip or input_forget")
+        lengths = feeds.get(node.input[4]) if len(node.input) > 4 else None
+        steps = feeds[node.input[0]].shape[attrs.get("layout", 0)]
+        if lengths is not None and (lengths != steps).any():
+            raise Unimplemented("onnx.reference takes no sequences shorter than their tensor")
 
     def _graph(self, nodes: Sequence[onnx.NodeProto]) -> onnx.GraphProto:
         inputs = [onnx.helper.make_value_info(*entry) for entry in self._types.items()]
