@@ -182,7 +182,7 @@ sys.meta_path += [_MovedModules(), _MissingExtension()]
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of ours.
 
     def __getattr__(name: str) -> object:
-        if name in ("onnx", "ort", "reference"):
+        if name in ("onnx", "ort", "reference", *_MOVED):
             return importlib.import_module(f"{__name__}.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -192,7 +192,7 @@ def test_a_tensor_is_used_where_it_lies(wrap):
     passed = wrap(odd)
     assert primitive.execute(dst=passed, bias=None, scales={}) is passed
     assert calls.words == [[odd.ctypes.data]]
-    assert calls[0][1][0] == (odd.ctypes.data, 40, True)
+    assert calls[0][1][0] == (odd.ctypes.data, 40, True, None)
 
 
 @pytest.mark.parametrize(

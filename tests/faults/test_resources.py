@@ -83,7 +83,7 @@ def test_the_caches_level_off_over_many_heights():
 
     start = _native.kernel_cache_usage().bytes
     assert create(range(1, dispatch.CACHED_PLANS + 50)) - start < 1 << 20
-    assert dispatch._first_to_accept.cache_info().currsize == dispatch.CACHED_PLANS
+    assert dispatch._selection.cache_info().currsize == dispatch.CACHED_PLANS
 
 
 def test_memory_that_runs_out_is_a_memory_error_and_nothing_is_lost():

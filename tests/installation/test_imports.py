@@ -76,6 +76,7 @@ def test_every_lazy_name_is_exported_and_resolves():
     assert {*dnn._MODULES, "reference"} - pickled_only == set(dnn.__all__)
     assert set(dnn.__all__) <= set(dir(dnn))
     for name in dnn._MODULES:
-        assert getattr(dnn, name).__name__ == name
+        found = getattr(dnn, name)
+        assert isinstance(found, int) if name.isupper() else found.__name__ == name
     with pytest.raises(AttributeError, match="no attribute 'Convolution'"):
         _ = dnn.Convolution

@@ -16,9 +16,8 @@ from pyonednn import (
     MemoryDesc,
     PostOps,
     PrimitiveAttr,
-    post_ops,
-    value,
 )
+from pyonednn.values import post_ops, value
 from pyonednn.values.geometry import resolve_axes
 
 DESC = MemoryDesc((2, 1, 3), "f32", "nwc")
