@@ -51,6 +51,10 @@ def _logistic(x: Array) -> Array:
     return result
 
 
+def _angle(x: Array) -> Array:
+    return np.where(np.abs(x) > 2**22, np.nan, x)
+
+
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
@@ -67,6 +71,9 @@ _TRANSCENDENTAL: dict[str, Callable[[Array, float, float], Array]] = {
     "soft_relu": lambda x, a, b: np.logaddexp(0, a * x) / a,
     "mish": lambda x, a, b: x * np.tanh(np.logaddexp(0, x)),
     "erf": lambda x, a, b: _erf(x),
+    "sin": lambda x, a, b: np.sin(_angle(x)),
+    "cos": lambda x, a, b: np.cos(_angle(x)),
+    "atan": lambda x, a, b: np.arctan(x),
     "gelu_erf": lambda x, a, b: x / 2 * _erfc(-x / math.sqrt(2)),
     "gelu_tanh": lambda x, a, b: x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
 }

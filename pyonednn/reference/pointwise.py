@@ -72,7 +72,8 @@ def eltwise(
         mish           v * tanh(log(1 + exp(v)))
         gelu_erf       v / 2 * (1 + erf(v / sqrt(2)))
         gelu_tanh      v / 2 * (1 + tanh(sqrt(2 / pi) * (v + 0.044715 * v**3)))
-        tanh, exp, log, logistic, erf
+        sin, cos       NaN for abs(v) > 2**22
+        tanh, exp, log, logistic, erf, atan
     """
     x = logical(src, "src")
     function = Eltwise(algorithm, alpha, beta)

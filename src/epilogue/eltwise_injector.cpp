@@ -124,6 +124,12 @@ void inject(Emitter& e, const EltwiseStep& step, Tile& tile) {
       return approximate(transcendentals::gelu_tanh);
     case EltwiseAlgorithm::erf:
       return approximate(transcendentals::erf);
+    case EltwiseAlgorithm::sin:
+      return approximate(transcendentals::sin);
+    case EltwiseAlgorithm::cos:
+      return approximate(transcendentals::cos);
+    case EltwiseAlgorithm::atan:
+      return approximate(transcendentals::atan);
     case EltwiseAlgorithm::softmax_exp:
       return softmax_exp(e, tile.values);
   }

@@ -8,7 +8,7 @@ namespace pyonednn {
 // `softmax_exp` is no post-op: only planners use it.
 PYONEDNN_ENUM(EltwiseAlgorithm, relu, linear, clip, clip_v2, abs, square, sqrt, round, hardsigmoid,
               hardswish, elu, tanh, exp, log, logistic, pow, swish, soft_relu, mish, gelu_erf,
-              gelu_tanh, erf, softmax_exp)
+              gelu_tanh, erf, sin, cos, atan, softmax_exp)
 
 struct EltwiseStep {
   EltwiseAlgorithm algorithm = EltwiseAlgorithm::relu;

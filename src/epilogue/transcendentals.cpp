@@ -11,10 +11,12 @@ namespace {
 
 using namespace vector_math;
 using std::numbers::log2e;
+using std::numbers::pi;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 constexpr int most_multiplications = 4;
+constexpr double widest_angle = 0x1p22;
 
 Condition is_finite_and_positive(const Term& x) { return x + x > x; }
 Condition is_finite_and_negative(const Term& x) { return x + x < x; }
@@ -41,6 +43,25 @@ Term unsigned_power(const Term& x, float alpha, float beta) {
   if (beta == -0.5F) return alpha / square_root(x);
   const Term power = power_of_e(wide_product(wide_logarithm(x), beta)).times(alpha);
   return select(is_finite_and_positive(x), power, beta > 0 ? alpha * x : alpha / x);
+}
+
+// sin(a + shift * pi), for `a` without a sign and a shift of 0 or 1/2. The nearest multiple of pi
+// is taken away by products of 12 digits, which are exact, and the rest goes into Taylor's series.
+Term shifted_sine(const Term& a, double shift) {
+  constexpr double rounder = 0x1.8p23;  // Adding it leaves an integer's parity in the lowest bit.
+  constexpr double pi_head = 0x1.922p1;
+  constexpr double pi_middle = -0x1.2aep-17;
+  const Term rounded = (shift == 0 ? a * (1 / pi) : a * (1 / pi) + shift) + rounder;
+  const Term n = shift == 0 ? rounded - rounder : rounded - rounder - shift;
+  const Term head = head_of(n);
+  const Term tail = n - head;
+  const Term r = a - head * pi_head - tail * pi_head - head * pi_middle - tail * pi_middle -
+                 n * (pi - pi_head - pi_middle);
+  const Term square = r * r;
+  const Term rest = polynomial(
+      square, {-1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800});
+  const Term sine = clamp(r + r * square * rest, -1, 1) ^ (rounded << 31);
+  return select(a > widest_angle, not_a_number, sine);
 }
 
 }  // namespace
@@ -122,7 +143,7 @@ Term gelu_erf(const Term& x) {
 
 // (1 + tanh(u)) / 2 = logistic(2u), which does not cancel in the tail.
 Term gelu_tanh(const Term& x) {
-  const double rate = -log2e * std::sqrt(8 / std::numbers::pi);
+  const double rate = -log2e * std::sqrt(8 / pi);
   return x * falling_logistic(x * polynomial(x * x, {rate, rate * 0.044715}));
 }
 
@@ -132,6 +153,24 @@ Term erf(const Term& x) {
   const Term slope = polynomial(a * a, {1.12837927, 0.102769056, -1.91830619e-4, -6.19784804e-4,
                                         8.76373774e-5, -5.66848315e-6, 1.41852623e-7});
   return tanh(a * slope) | sign_of(x);
+}
+
+Term sin(const Term& x) { return shifted_sine(magnitude_of(x), 0) ^ sign_of(x); }
+
+Term cos(const Term& x) { return shifted_sine(magnitude_of(x), 0.5); }
+
+// The angle is measured from the nearest of 0, pi / 4 and pi / 2, by Gregory's series.
+Term atan(const Term& x) {
+  const Term a = magnitude_of(x);
+  const Condition is_flat = a < std::numbers::sqrt2 - 1;
+  const Condition is_steep = a > std::numbers::sqrt2 + 1;
+  const Term t = select(is_flat, a, select(is_steep, -1, a - 1)) /
+                 select(is_flat, 1, select(is_steep, a, a + 1));
+  const Term square = t * t;
+  const Term rest =
+      polynomial(square, {-1.0 / 3, 1.0 / 5, -1.0 / 7, 1.0 / 9, -1.0 / 11, 1.0 / 13, -1.0 / 15});
+  const Term start = select(is_flat, 0, select(is_steep, pi / 2, pi / 4));
+  return (start + (t + t * square * rest)) | sign_of(x);
 }
 
 }  // namespace pyonednn::transcendentals

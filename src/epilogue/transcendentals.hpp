@@ -18,5 +18,9 @@ Term mish(const Term& x);
 Term gelu_erf(const Term& x);
 Term gelu_tanh(const Term& x);
 Term erf(const Term& x);
+// These two give NaN beyond 2^22, where neighbouring f32 lie half a radian apart.
+Term sin(const Term& x);
+Term cos(const Term& x);
+Term atan(const Term& x);
 
 }  // namespace pyonednn::transcendentals

@@ -18,8 +18,6 @@ constexpr double rounder = 0x1.8p23 + 127;
 constexpr double ln2_head = 0x1.62ep-1;
 constexpr double ln2_tail = ln2 - ln2_head;
 
-Term head_of(const Term& x) { return x & Term::bits(~0U << head_digits); }
-
 double head_of_constant(double value) {
   int exponent = 0;
   const double digits = std::ldexp(std::frexp(value, &exponent), head_digits);
@@ -76,6 +74,8 @@ Term logarithm_rest(const Term& s, int terms) {
 Term magnitude_of(const Term& x) { return x & Term::bits(~sign_bit); }
 
 Term sign_of(const Term& x) { return x & Term::bits(sign_bit); }
+
+Term head_of(const Term& x) { return x & Term::bits(~0U << head_digits); }
 
 Term clamp(const Term& x, double low, double high) { return min(high, max(low, x)); }
 

@@ -10,6 +10,7 @@ namespace pyonednn::vector_math {
 
 Term magnitude_of(const Term& x);
 Term sign_of(const Term& x);  // the sign bit alone
+Term head_of(const Term& x);  // the first 12 digits
 Term clamp(const Term& x, double low, double high);
 // The coefficients start with the constant.
 Term polynomial(const Term& x, std::initializer_list<double> coefficients);

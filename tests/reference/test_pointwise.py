@@ -94,6 +94,9 @@ FORMULAS = {
     "soft_relu": lambda x: 4 * math.log(1 + math.exp(x / 4)),
     "mish": lambda x: x * math.tanh(math.log(1 + math.exp(x))),
     "erf": math.erf,
+    "sin": math.sin,
+    "cos": math.cos,
+    "atan": math.atan,
     "gelu_erf": lambda x: x / 2 * (1 + math.erf(x / math.sqrt(2))),
     "gelu_tanh": lambda x: x / 2 * (1 + math.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))),
 }

@@ -32,6 +32,9 @@ class EltwiseAlgorithm(Choice):
     gelu_erf = "gelu_erf"
     gelu_tanh = "gelu_tanh"
     erf = "erf"
+    sin = "sin"
+    cos = "cos"
+    atan = "atan"
 
     @property
     def is_transcendental(self) -> bool:
@@ -45,7 +48,7 @@ class EltwiseAlgorithm(Choice):
 
 _TRANSCENDENTAL = {
     *("elu", "tanh", "exp", "log", "logistic", "pow"),
-    *("swish", "soft_relu", "mish", "gelu_erf", "gelu_tanh", "erf"),
+    *("swish", "soft_relu", "mish", "gelu_erf", "gelu_tanh", "erf", "sin", "cos", "atan"),
 }
 
 # The parameters that each function reads, with the values of its usual form.
