@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from pyonednn.primitives.pooling import PoolingAlgorithm, PoolingForward
     from pyonednn.primitives.prelu.backward import PReLUBackward
     from pyonednn.primitives.prelu.forward import PReLUForward
+    from pyonednn.primitives.resampling.forward import ResamplingForward
+    from pyonednn.primitives.rows.group_normalization import GroupNormalizationForward
     from pyonednn.primitives.rows.layer_normalization import LayerNormalizationForward
     from pyonednn.primitives.rows.reduction import Reduction
     from pyonednn.primitives.rows.softmax import SoftmaxForward
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
         EltwiseAlgorithm,
         PostOps,
     )
+    from pyonednn.values.resampling import ResamplingAlgorithm
     from pyonednn.values.rows import ReductionAlgorithm, SoftmaxAlgorithm
 
 # A module is imported when one of its names is first used, so a program pays only for those.
@@ -61,6 +64,8 @@ _NAMES_BY_MODULE = {
     "primitives.pooling": ("PoolingAlgorithm", "PoolingForward"),
     "primitives.prelu.backward": ("PReLUBackward",),
     "primitives.prelu.forward": ("PReLUForward",),
+    "primitives.resampling.forward": ("ResamplingForward",),
+    "primitives.rows.group_normalization": ("GroupNormalizationForward",),
     "primitives.rows.layer_normalization": ("LayerNormalizationForward",),
     "primitives.rows.reduction": ("Reduction",),
     "primitives.rows.softmax": ("SoftmaxForward",),
@@ -69,6 +74,7 @@ _NAMES_BY_MODULE = {
     "values.engine": ("Engine",),
     "values.memory": ("Memory", "MemoryDesc"),
     "values.post_ops": ("BinaryAlgorithm", "DepthwiseAlgorithm", "EltwiseAlgorithm", "PostOps"),
+    "values.resampling": ("ResamplingAlgorithm",),
     "values.rows": ("ReductionAlgorithm", "SoftmaxAlgorithm"),
     # Only pickles name these.
     "values.post_ops.entries": ("BinaryOp", "Depthwise", "Eltwise", "Prelu", "Sum"),
@@ -92,6 +98,7 @@ __all__ = [
     "EltwiseForward",
     "Engine",
     "Error",
+    "GroupNormalizationForward",
     "InvalidArguments",
     "Isa",
     "LayerNormalizationForward",
@@ -108,6 +115,8 @@ __all__ = [
     "ReductionAlgorithm",
     "Reorder",
     "ReproducibilityWarning",
+    "ResamplingAlgorithm",
+    "ResamplingForward",
     "RoundMode",
     "ScratchpadMode",
     "SoftmaxAlgorithm",

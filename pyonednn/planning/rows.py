@@ -36,6 +36,11 @@ _GATHERED_VECTORS = 2
 _NO_ORIGIN = (0, 0, 0)
 
 
+def inverse_root(epsilon: float) -> tuple[Step, ...]:
+    """Makes a normalization's factor of a variance."""
+    return Activate("linear", 1, epsilon), Activate("sqrt"), RECIPROCAL
+
+
 class Terms(NamedTuple):
     """The values that `steps` make of a view's elements."""
 
@@ -155,7 +160,7 @@ class Rows(NamedTuple):
             self.fold(s, "sum", terms, Epilogue(mean), divisor=self.terms.length)
             terms = terms.then(Combine("sub", mean))
         factor = self.statistic(s, "inverse_deviation")
-        inverting = Epilogue(factor, (Activate("linear", 1, epsilon), Activate("sqrt"), RECIPROCAL))
+        inverting = Epilogue(factor, inverse_root(epsilon))
         squares = terms.then(Activate("square"))
         self.fold(s, "sum", squares, inverting, divisor=self.terms.length, prefetches=not rms)
         return terms.then(Combine("mul", factor))

@@ -23,7 +23,8 @@ from pyonednn.reference.convolutions import (
 from pyonednn.reference.matrices import matmul
 from pyonednn.reference.pointwise import binary, eltwise, prelu, prelu_backward, reorder
 from pyonednn.reference.pools import pooling
-from pyonednn.reference.rows import layer_normalization, reduction, softmax
+from pyonednn.reference.resamplings import resampling
+from pyonednn.reference.rows import group_normalization, layer_normalization, reduction, softmax
 
 __all__ = [
     "attention",
@@ -33,6 +34,7 @@ __all__ = [
     "convolution_backward_weights",
     "deconvolution",
     "eltwise",
+    "group_normalization",
     "layer_normalization",
     "matmul",
     "pooling",
@@ -40,5 +42,6 @@ __all__ = [
     "prelu_backward",
     "reduction",
     "reorder",
+    "resampling",
     "softmax",
 ]

@@ -1,6 +1,6 @@
-"""Softmax, layer normalization and reductions.
+"""Softmax, normalizations and reductions.
 
-All three fold rows, whose terms are in row-major order. A float sum or product is in f32, in one
+All of them fold rows, whose terms are in row-major order. A float sum or product is in f32, in one
 order: term i goes to lane `i % 16`, and in each block of 1024 terms each lane takes its terms in
 turn. Those chains, block after block, are then joined in pairs, level by level.
 """
@@ -22,6 +22,7 @@ from pyonednn.values.rows import (
     SoftmaxAlgorithm,
     checked_axis,
     checked_epsilon,
+    checked_groups,
     reduced_axes,
 )
 
@@ -84,12 +85,47 @@ def layer_normalization(
     x, n = f32(output.quantization.dequantized("src", given)), np.float32(given.shape[-1])
     d = x if rms else x - _fold(x) / n
     v = d * (_ONE / np.sqrt(_fold(d * d) / n + np.float32(checked_epsilon(epsilon))))
+    return output.finish(_scaled_and_shifted(v, scale, shift, axis=v.ndim - 1))
+
+
+@np.errstate(all="ignore")
+def group_normalization(
+    src: object,
+    scale: object = None,
+    shift: object = None,
+    *,
+    groups: int,
+    epsilon: float = 1e-5,
+    dtype: DTypeLike | None = None,
+    **attributes: Unpack[Attributes],
+) -> Array:
+    """`d * (1 / sqrt(mean(d * d) + epsilon)) * scale + shift` in f32, with `d = x - mean(x)`.
+
+    Each channel of an image has the mean `sum(x) / n`, and a group has the mean of those.
+    """
+    given = logical(src, "src")
+    groups = checked_groups(groups, given.shape)
+    output = Output(("src",), given.dtype if dtype is None else dtype, **attributes)
+    batch, channels, *image = given.shape
+    x = f32(output.quantization.dequantized("src", given))
+    x = x.reshape(batch, groups, channels // groups, math.prod(image))
+
+    def mean(terms: Array) -> Array:
+        means = _reduced(terms, ReductionAlgorithm.mean).swapaxes(-1, -2)
+        return means if channels == groups else _reduced(means, ReductionAlgorithm.mean)
+
+    d = x - mean(x)
+    v = d * (_ONE / np.sqrt(mean(d * d) + np.float32(checked_epsilon(epsilon))))
+    return output.finish(_scaled_and_shifted(v.reshape(given.shape), scale, shift, axis=1))
+
+
+def _scaled_and_shifted(v: Array, scale: object, shift: object, axis: int) -> Array:
     for name, tensor, apply in (("scale", scale, np.multiply), ("shift", shift, np.add)):
         if tensor is not None:
             values = logical(tensor, name)
-            require_dims(name, values, given.shape[-1:])
-            v = apply(v, f32(values))
-    return output.finish(v)
+            require_dims(name, values, (v.shape[axis],))
+            v = apply(v, f32(values).reshape(v.shape[axis], *[1] * (v.ndim - 1 - axis)))
+    return v
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,4 @@
-"""What softmax, layer normalization and reductions are told: algorithms, axes and epsilon."""
+"""What softmax, normalizations and reductions are told: algorithms, axes and epsilon."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 from pyonednn.base.errors import invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import Choice, parse_choice, parse_f32, parse_int
-from pyonednn.base.sizes import Size, same
+from pyonednn.base.sizes import MAX_DIM, Size, same
 from pyonednn.values.data_types import DataType
 
 
@@ -62,6 +62,14 @@ def checked_epsilon(epsilon: object) -> float:
     if (value := parse_f32("epsilon", epsilon)) < 0:
         raise invalid("epsilon", epsilon, "0 or more")
     return value
+
+
+def checked_groups(groups: object, dims: Sequence[Size]) -> int:
+    if len(dims) < 2:
+        raise invalid("src's dims", dims, "(N, C) and any further dims")
+    if dims[1] % (count := parse_int("groups", groups, 1, MAX_DIM)):
+        raise invalid("groups", groups, f"a divisor of src's {dims[1]} channels")
+    return count
 
 
 def reduced_axes(src: Sequence[Size], dst: Sequence[Size]) -> tuple[int, ...]:

@@ -157,6 +157,17 @@ def reductions(draw):
     return {"src": src, "dst": dst, "algorithm": draw(st.sampled_from(dnn.ReductionAlgorithm))}
 
 
+@st.composite
+def resamplings(draw):
+    dims = draw(factors(draw(st.integers(3, 5)), 2**30))
+    results = (*dims[:2], *draw(factors(len(dims) - 2, 2**20)))
+    return {
+        "src": desc(dims, "u8", draw(layouts)),
+        "dst": desc(results, "f32", draw(layouts)),
+        "algorithm": draw(st.sampled_from(dnn.ResamplingAlgorithm)),
+    }
+
+
 HUGE = {
     "convolution": (dnn.ConvolutionForward, convolutions()),
     "3x3": (dnn.ConvolutionForward, convolutions(kernel=3)),
@@ -175,6 +186,11 @@ HUGE = {
     "binary": (dnn.Binary, tensors("src0", "src1", "dst").map(lambda r: r | {"algorithm": "add"})),
     "softmax": (dnn.SoftmaxForward, tensors("src", "dst").map(lambda r: r | {"axis": 0})),
     "layer_normalization": (dnn.LayerNormalizationForward, tensors("src", "dst")),
+    "group_normalization": (
+        dnn.GroupNormalizationForward,
+        tensors("src", "dst").map(lambda r: r | {"groups": 1}),
+    ),
+    "resampling": (dnn.ResamplingForward, resamplings()),
     "reduction": (dnn.Reduction, reductions()),
     "prelu": (dnn.PReLUForward, tensors("src", "weights", "dst")),
     "prelu_backward": (

@@ -78,6 +78,21 @@ def test_each_tap_counts_only_by_its_weight(mode, x, at, expected):
     assert dnn.onnx.Session(n.model(y)).run(None, {"x": x})[0][at] == expected
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_each_axis_is_one_native_step(mode):
+    n = Net(X.shape)
+    session = check(n.model(n.Relu(n.Resize(n.x, "", [1, 1, 1.4, 2.5], mode=mode))))
+    assert [name for _, name in steps(session, x=X)] == ["interpolation"] * 2
+
+
+def test_many_taps_are_summed_in_several_steps():
+    n, x = Net((1, 1, 3, 90), opset=18), images(1, 1, 3, 90)
+    model = n.model(
+        n.Resize(n.x, "", "", [1, 1, 3, 9], mode="linear", antialias=1, exclude_outside=1)
+    )
+    assert steps(check(model, x), x=x) == [("Resize", "interpolation")] * 3
+
+
 def test_interpolated_bytes_are_rounded():
     n = Net((1, 1, 1, 2), np.uint8)
     how = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}

@@ -50,6 +50,11 @@ def test_usual_forms(algorithm):
     assert_accurate(np.linspace(-110, 110, 100_001), algorithm)
 
 
+@pytest.mark.parametrize("algorithm", ["sin", "cos"])
+def test_wide_angles_near_the_zeros(algorithm):
+    assert_accurate(np.arange(0, 2**22 / np.pi * 2 + 9, 7) * np.pi / 2, algorithm)
+
+
 @pytest.mark.parametrize("algorithm", ["elu", "swish", "soft_relu"])
 @given(alpha=parameters.filter(bool))
 def test_any_alpha(algorithm, alpha):

@@ -112,6 +112,18 @@ def layer_normalization(rng, engine, kind):
     return run(dnn.LayerNormalizationForward, engine, tensors, dst="f32", rms=kind == "rms")
 
 
+@case(2, 6)
+def group_normalization(rng, engine, groups):
+    tensors = {"src": rng.floats(2, 6, 1100), "scale": rng.floats(6), "shift": rng.floats(6)}
+    return run(dnn.GroupNormalizationForward, engine, tensors, dst="f32", groups=groups)
+
+
+@case("f32 linear", "u8 linear", "f32 nearest")
+def resampling(rng, engine, variant):
+    dst = dnn.MemoryDesc((2, 5, 4, 23), "f32")
+    return on_source(dnn.ResamplingForward, rng, engine, variant, (2, 5, 7, 9), dst=dst)
+
+
 @case("masked", "causal")
 def attention(rng, engine, kind):
     tensors = {name: rng.floats(2, 37, 24) for name in ("query", "key", "value")}

@@ -33,7 +33,26 @@ def softmax(axis, algorithm):
     )
 
 
+def resampling(algorithm):
+    def results(dims):
+        return (*dims[:2], dims[0] + 2 * dims[2] // 3)
+
+    return (
+        lambda src: (
+            dnn.ResamplingForward,
+            {"dst": src.like(results(src.dims), "f32"), "algorithm": algorithm},
+        ),
+        lambda x: reference.resampling(x, algorithm, results(x.shape), dtype="f32"),
+    )
+
+
 CASES = {
+    "nearest": resampling("nearest"),
+    "linear": resampling("linear"),
+    "group normalization": (
+        lambda _: (dnn.GroupNormalizationForward, {"dst": "f32", "groups": 1}),
+        lambda x: reference.group_normalization(x, groups=1, dtype="f32"),
+    ),
     "softmax": softmax(2, "softmax"),
     "softmax across": softmax(1, "softmax"),
     "log softmax": softmax(2, "log"),

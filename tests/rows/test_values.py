@@ -59,6 +59,26 @@ def test_layer_normalization(rms):
     np.testing.assert_allclose(got, expected, 1e-6, 1e-6)
 
 
+@pytest.mark.parametrize("groups", [1, 4, 20])
+@pytest.mark.parametrize("layout", ["nchw", "nhwc", "nChw8c"])
+def test_group_normalization(groups, layout):
+    src = normal(2, 20, 97, 101) + 30 + normal(20, 1, 1)
+    d = src.astype(float).reshape(2, groups, -1)
+    d -= d.mean(-1, keepdims=True)
+    expected = d / np.sqrt((d * d).mean(-1, keepdims=True) + 0.25)
+    got = run("group_normalization", src, layout=layout, groups=groups, epsilon=0.25)
+    np.testing.assert_allclose(got, expected.reshape(src.shape), 0, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dims", "groups", "message"),
+    [((6,), 1, r"\(N, C\)"), ((1, 6, 2), 4, "a divisor of"), ((1, 6, 2), 0, "groups")],
+)
+def test_groups_must_divide_the_channels(dims, groups, message):
+    with pytest.raises(dnn.InvalidArguments, match=message):
+        run("group_normalization", normal(*dims), groups=groups)
+
+
 def test_a_large_mean_does_not_cancel_the_variance():
     src = np.float32([[10000, 10002] * 192])
     assert run("layer_normalization", src, epsilon=0).tolist() == [[-1, 1] * 192]

@@ -220,6 +220,22 @@ SAMPLES = {
         dst="f32",
         epsilon=0.25,
     ),
+    "group normalization": _plain(
+        "group_normalization",
+        dnn.GroupNormalizationForward,
+        {"src": _x, "scale": _slopes.ravel()},
+        reference.group_normalization(_x, _slopes.ravel(), groups=1),
+        dst="f32",
+        groups=1,
+    ),
+    "resampling": _plain(
+        "resampling",
+        dnn.ResamplingForward,
+        {"src": _x},
+        reference.resampling(_x, "linear", (2, 5, 4, 9)),
+        dst=dnn.MemoryDesc((2, 5, 4, 9), "f32"),
+        algorithm=dnn.ResamplingAlgorithm.linear,
+    ),
     "reduction": _plain(
         "reduction",
         dnn.Reduction,

@@ -138,13 +138,12 @@ class Node:
         self,
         arrays: Sequence[Array | None],
         size_of: Callable[[OpenSize], int] | None = None,
-        **out: Array,
     ) -> list[Array]:
         """Its outputs, from NumPy. They may be views of `arrays`."""
         assert self.op.evaluate
         attrs = self.attrs_at(size_of) if size_of else self.attrs
         with np.errstate(all="ignore"):
-            results = self.op.evaluate(*arrays, **attrs, **out)
+            results = self.op.evaluate(*arrays, **attrs)
         return [np.asarray(r) for r in (results if isinstance(results, list) else [results])]
 
     def reading(self, position: int, value: ValueId, how: Quantization | None = None) -> Node:

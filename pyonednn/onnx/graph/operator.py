@@ -74,8 +74,6 @@ class Operator:
     """It only repeats elements, so that as a constant its output takes no memory."""
     reads_contents: bool = True
     """If not, its inputs count only by their shapes, which `on_sizes` gets in their place."""
-    takes_out: bool = False
-    """`evaluate` can write to an array, `out`."""
     constant_inputs: tuple[int, ...] = ()
     """The inputs whose values a plan is made for, though they decide no shape."""
     is_foldable: bool = True

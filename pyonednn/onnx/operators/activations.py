@@ -13,9 +13,10 @@ from pyonednn.onnx.graph import (
     ValueId,
     broadcast,
 )
-from pyonednn.onnx.operators.arithmetic import MAX, MIN, cast
+from pyonednn.onnx.operators.arithmetic import DIV, MAX, MIN, MUL, cast
 from pyonednn.onnx.operators.pointwise import as_map, function, only_f32
 from pyonednn.onnx.operators.registry import define
+from pyonednn.onnx.operators.series import power
 from pyonednn.values.post_ops import Eltwise
 
 
@@ -28,6 +29,8 @@ def _define_function(name: str, algorithm: str, **defaults: float) -> Operator:
     return define(name, load=load)
 
 
+_define_function("Atan", "atan")
+_COS = _define_function("Cos", "cos")
 _define_function("Elu", "elu", alpha=1)
 _define_function("Erf", "erf")
 _define_function("Exp", "exp")
@@ -35,7 +38,10 @@ _define_function("HardSigmoid", "hardsigmoid", alpha=0.2, beta=0.5)
 _define_function("HardSwish", "hardswish")
 LEAKY_RELU = _define_function("LeakyRelu", "relu", alpha=0.01)
 _define_function("Log", "log")
+_define_function("Mish", "mish")
 SIGMOID = _define_function("Sigmoid", "logistic")
+_SIN = _define_function("Sin", "sin")
+_define_function("Softplus", "soft_relu")
 _define_function("Swish", "swish", alpha=1)
 _define_function("Tanh", "tanh")
 
@@ -47,6 +53,29 @@ def _load_gelu(b: Builder, x: ValueId, *, approximate: str = "none") -> ValueId:
 
 
 define("Gelu", load=_load_gelu)
+
+
+def _load_selu(
+    b: Builder, x: ValueId, *, alpha: float = 1.67326319, gamma: float = 1.05070102
+) -> ValueId:
+    return b.add(MUL, function(b, x, "elu", alpha), b.constant(gamma, only_f32(b.dtypes[x])))
+
+
+def _load_celu(b: Builder, x: ValueId, *, alpha: float = 1) -> ValueId:
+    if not alpha > 0:
+        raise Unimplemented("only a positive alpha is supported")
+    unit = b.constant(alpha, only_f32(b.dtypes[x]))
+    return b.add(MUL, function(b, b.add(DIV, x, unit), "elu", 1), unit)
+
+
+def _load_softsign(b: Builder, x: ValueId) -> ValueId:
+    return b.add(DIV, x, function(b, function(b, x, "abs"), "linear", 1, 1))
+
+
+define("Selu", load=_load_selu)
+define("Celu", load=_load_celu)
+define("Softsign", load=_load_softsign)
+define("Tan", load=lambda b, x: b.add(DIV, b.load(_SIN, x), b.load(_COS, x)))
 
 
 def _load_relu(b: Builder, x: ValueId) -> ValueId:
@@ -92,12 +121,19 @@ def _lower_prelu(r: Rewriter, node: Node) -> ValueId:
 define("PRelu", dtype=only_f32, shape=_prelu_shape, lower=_lower_prelu, constant_inputs=(1,))
 
 
+_POWERS = Operator(
+    "Powers",
+    dtype=lambda x, y: F32,
+    evaluate=lambda x, y: power(x.astype(float), y.astype(float)).astype(F32),
+)
+
+
 def _lower_pow(r: Rewriter, node: Node) -> ValueId:
-    exponent = r.graph.constant(node.input(1))
-    if exponent.size != 1 or exponent.ndim > len(r.graph.shape(node.source)):
-        raise Unimplemented("a tensor of exponents is not supported")
-    power = exponent.item()
-    return as_map(r, node, Eltwise("square") if power == 2 else Eltwise("pow", 1, power))
+    exponent = r.graph.constants.get(node.input(1))
+    if exponent is None or exponent.size != 1 or exponent.ndim > len(r.graph.shape(node.source)):
+        return r.add(_POWERS, *node.reads)
+    beta = exponent.item()
+    return as_map(r, node, Eltwise("square") if beta == 2 else Eltwise("pow", 1, beta))
 
 
 define(

@@ -1,4 +1,4 @@
-"""The operators that join, pick or pad elements, which takes a copy."""
+"""The operators that join or pad elements, which takes a copy."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pyonednn.base.errors import InvalidArguments, invalid
 from pyonednn.base.sizes import Size
-from pyonednn.onnx.graph import Array, Builder, Input, Operator, Shape, ValueId
+from pyonednn.onnx.graph import Array, Builder, Input, Shape, ValueId
 from pyonednn.onnx.operators.arithmetic import cast
-from pyonednn.onnx.operators.gathers import gathered, gathered_type
 from pyonednn.onnx.operators.registry import define
 
 
@@ -50,18 +49,6 @@ define(
 def _memory_order(x: Array) -> list[int]:
     """Its axes, outermost first. Some of NumPy's functions are quick only on row-major arrays."""
     return sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
-
-
-def _pick(x: Array, indices: Array, *, axis: int, out: Array | None = None) -> Array:
-    if out is None:
-        out = np.empty_like(x, shape=(*x.shape[:axis], len(indices), *x.shape[axis + 1 :]))
-    order = _memory_order(out)
-    np.take(x.transpose(order), indices, order.index(axis), out.transpose(order), "clip")
-    return out
-
-
-PICK = Operator("Pick", dtype=gathered_type, shape=gathered, evaluate=_pick, takes_out=True)
-"""A Gather whose indices are a list, and known to be in range."""
 
 
 def _load_pad(

@@ -1,6 +1,7 @@
 """The operators that scale each element by statistics of others."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,14 @@ from pyonednn.onnx.graph import (
     ValueId,
 )
 from pyonednn.onnx.operators.arithmetic import ADD, DIV, MUL, RECIPROCAL, SQRT, SUB
-from pyonednn.onnx.operators.pointwise import as_map, function, only_f32
-from pyonednn.onnx.operators.reductions import REDUCE_MEAN
+from pyonednn.onnx.operators.pointwise import BINARY, as_map, function, only_f32
+from pyonednn.onnx.operators.reductions import REDUCE_L1, REDUCE_L2, REDUCE_MEAN
 from pyonednn.onnx.operators.registry import define
-from pyonednn.onnx.operators.views import RESHAPE
+from pyonednn.onnx.operators.views import EXPAND, RESHAPE
+from pyonednn.primitives.rows.group_normalization import GroupNormalizationForward
 from pyonednn.primitives.rows.layer_normalization import LayerNormalizationForward
 from pyonednn.primitives.rows.softmax import SoftmaxForward
+from pyonednn.values.rows import checked_groups
 
 
 def _batch_normalized(
@@ -157,6 +160,93 @@ def _normalization(node: Node, graph: Graph) -> PrimitiveRequest:
 
 NORMALIZATION = Operator("Normalization", dtype=only_f32, primitive=_normalization, along_rows=True)
 """Over the last axis, with `epsilon` and `rms`."""
+
+
+def _group_normalized(
+    x: Shape,
+    scale: Shape,
+    shift: Shape,
+    *,
+    epsilon: float,
+    groups: int | None = None,
+    scales_groups: bool = False,
+) -> Shape:
+    count = checked_groups(1 if groups is None else groups, x)
+    if not scale == shift == (count if scales_groups else x[1],):
+        raise InvalidArguments(f"a scale of {scale} and a bias of {shift} do not suit {x}")
+    return x
+
+
+def _for_each_channel(r: Rewriter, node: Node) -> ValueId | None:
+    """Before opset 21, a scale and a bias have one value for each group."""
+    if not node.attrs.get("scales_groups"):
+        return None
+    groups, channels = node.attrs["groups"], r.graph.shape(node.source)[1]
+
+    def repeated(value: ValueId) -> ValueId:
+        column = r.add(RESHAPE, value, shape=(groups, 1))
+        return r.add(RESHAPE, r.add(EXPAND, column, shape=(1, channels // groups)), shape=[-1])
+
+    attrs = {**node.attrs, "scales_groups": False}
+    return r.add(node.op, node.source, *map(repeated, node.reads[1:]), **attrs)
+
+
+def _group_normalization(node: Node, graph: Graph) -> PrimitiveRequest:
+    channels = graph.shape(node.source)[1]
+    roles = {"src": Role(0), "scale": Role(1, (channels,)), "shift": Role(2, (channels,))}
+    keywords = {"groups": node.attrs.get("groups", int(channels)), "epsilon": node.attrs["epsilon"]}
+    return PrimitiveRequest(GroupNormalizationForward, node, roles, keywords)
+
+
+def _load_group_normalization(
+    b: Builder,
+    x: ValueId,
+    scale: ValueId,
+    shift: ValueId,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> ValueId:
+    attrs = {"groups": num_groups, "epsilon": epsilon, "scales_groups": b.opset < 21}
+    return b.add(_GROUP_NORMALIZATION, x, scale, shift, **attrs)
+
+
+def _load_instance_normalization(
+    b: Builder, x: ValueId, scale: ValueId, shift: ValueId, *, epsilon: float = 1e-5
+) -> ValueId:
+    return b.add(_GROUP_NORMALIZATION, x, scale, shift, epsilon=epsilon)
+
+
+_GROUP_NORMALIZATION = define(
+    "GroupNormalization",
+    load=_load_group_normalization,
+    dtype=only_f32,
+    shape=_group_normalized,
+    lower=_for_each_channel,
+    primitive=_group_normalization,
+    dequantizes=False,
+)
+define("InstanceNormalization", load=_load_instance_normalization)
+
+
+def _load_lp_normalization(b: Builder, x: ValueId, *, axis: int = -1, p: int = 2) -> ValueId:
+    """A vector of zeros is divided by 1."""
+    if p not in (1, 2):
+        raise invalid("p", p, "1 or 2")
+    zero = b.constant(0, only_f32(b.dtypes[x]))
+    norm = b.add(REDUCE_L1 if p == 1 else REDUCE_L2, x, axes=[axis])
+    return b.add(DIV, x, b.add(ADD, norm, b.add(BINARY, norm, zero, algorithm="eq")))
+
+
+def _load_mean_variance(b: Builder, x: ValueId, *, axes: Sequence[int] = (0, 2, 3)) -> ValueId:
+    centred = b.add(SUB, x, b.add(REDUCE_MEAN, x, axes=axes))
+    deviation = b.add(SQRT, b.add(REDUCE_MEAN, function(b, centred, "square"), axes=axes))
+    return b.add(DIV, centred, b.add(ADD, deviation, b.constant(1e-9, F32)))
+
+
+define("LpNormalization", load=_load_lp_normalization)
+define("MeanVarianceNormalization", load=_load_mean_variance)
 
 
 def _softmax_shape(x: Shape, *, axis: int, **_attrs: Any) -> Shape:

@@ -182,8 +182,8 @@ REDUCE_MEAN = _define("ReduceMean", "mean")
 _REDUCE_MAX = _define("ReduceMax", "max")
 _define("ReduceMin", "min")
 _define("ReduceProd", "mul", on_sizes=_product_of_sizes)
-_define("ReduceL1", "norm_l1")
-_define("ReduceL2", "norm_l2")
+REDUCE_L1 = _define("ReduceL1", "norm_l1")
+REDUCE_L2 = _define("ReduceL2", "norm_l2")
 
 
 def _load_sum_square(b: Builder, x: ValueId, axes_input: Input = None, **attrs: Any) -> ValueId:

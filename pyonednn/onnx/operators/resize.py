@@ -1,4 +1,4 @@
-"""Resize in terms of other nodes: a broadcast, or picks along each axis and their blend."""
+"""Resize in terms of other nodes: a broadcast, or an interpolation along each axis."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,31 +9,36 @@ import numpy as np
 from pyonednn.base.errors import Unimplemented
 from pyonednn.base.sizes import Size, same
 from pyonednn.onnx.graph import (
+    BOOL,
     BYTES,
     F32,
-    S64,
+    S32,
     Array,
     Builder,
-    DType,
+    Graph,
     Input,
     Node,
     OperandStep,
     Operator,
     PastLimit,
+    PrimitiveRequest,
     Quantization,
     Rewriter,
+    Role,
     Shape,
     ValueId,
 )
-from pyonednn.onnx.operators.copies import PICK
 from pyonednn.onnx.operators.logic import WHERE
 from pyonednn.onnx.operators.pointwise import BINARY, MAP, dequantized
 from pyonednn.onnx.operators.registry import define
 from pyonednn.onnx.operators.sampling import Sampling, Stretch
-from pyonednn.onnx.operators.views import EXPAND, RESHAPE
+from pyonednn.onnx.operators.views import EXPAND, RESHAPE, SLICE
+from pyonednn.primitives.resampling.interpolation import Interpolation
 
 MAX_TAPS = 1 << 14
-"""Along one axis. Each is two nodes."""
+"""Along one axis."""
+
+_TAPS_PER_NODE = 8
 
 
 def _load_resize(
@@ -82,7 +87,7 @@ def _sample(r: Rewriter, x: ValueId, sampling: Sampling, axes: Sequence[Stretch]
     if all(times is not None for times in repeats):
         x = _repeat(r, x, [times for times in repeats if times is not None])
         if sampling.mode != "nearest":  # It ends as at any other size, for the same fusions.
-            x = _weighed(r, x, r.graph.add_constant(np.float32(1)))
+            x = r.add(BINARY, x, r.graph.add_constant(np.float32(1)), algorithm="mul")
         if not sampling.crops:
             return x
 
@@ -92,6 +97,8 @@ def _sample(r: Rewriter, x: ValueId, sampling: Sampling, axes: Sequence[Stretch]
         if not axis.changes_nothing:
             x, inside = _blend(r, x, index, sampling, axis)
             masks.append(inside)
+    if sampling.mode == "nearest":  # It ends as a repetition does, for the same fusions.
+        x = r.add(RESHAPE, x, shape=r.graph.shape(x), allowzero=1)
     if sampling.crops:
         with np.errstate(all="ignore"):
             fill = np.array(sampling.extrapolation_value).astype(r.graph.types[x].dtype)
@@ -118,40 +125,48 @@ def _blend(
         raise PastLimit(f"it needs {count} taps along an axis, and at most {MAX_TAPS} run")
     later_axes = len(r.graph.shape(x)) - index - 1
     attrs = {"sampling": sampling, "count": count, "later_axes": later_axes, **axis._asdict()}
-    inside, *tables = outputs = tuple(ValueId() for _ in range(1 + 2 * count))
+    inside, indices, weights = outputs = (ValueId(), ValueId(), ValueId())
     r.append(Node(_TABLES, (), outputs, r.origins, attrs))
     if sampling.mode == "nearest":
-        return r.add(PICK, x, tables[0], axis=index), inside
-    total: list[ValueId] = []
-    for indices, weights in zip(tables[:count], tables[count:], strict=True):
-        total = [_weighed(r, r.add(PICK, x, indices, axis=index), weights, *total)]
-    return total[0], inside
+        return r.add(_PICK, x, indices, axis=index), inside
+    so_far: tuple[OperandStep, ...] = ()
+    for first in range(0, count, _TAPS_PER_NODE):
+        ends = {"starts": [first], "ends": [first + _TAPS_PER_NODE]}
+        inputs = (x, r.add(SLICE, indices, **ends), r.add(SLICE, weights, **ends))
+        y = r.append(Node(_BLEND, inputs, (ValueId(),), r.origins, {"axis": index}, {}, so_far))
+        so_far = (OperandStep("add", y),)
+    return y, inside
 
 
-def _weighed(r: Rewriter, x: ValueId, weights: ValueId, *total: ValueId) -> ValueId:
-    """`x * weights`, added in the same pass to the total so far, if there is one."""
-    epilogue = tuple(OperandStep("add", term) for term in total)
-    product = Node(BINARY, (x, weights), (ValueId(),), r.origins, {"algorithm": "mul"})
-    return r.append(replace(product, epilogue=epilogue))
+def _interpolation(node: Node, graph: Graph) -> PrimitiveRequest:
+    inputs = enumerate(zip(("src", "indices", "shares"), node.inputs, strict=False))
+    roles = {name: Role(at, graph.shape(value)) for at, (name, value) in inputs if value}
+    return PrimitiveRequest(Interpolation, node, roles, node.attrs)
 
 
-def _table_types(*, count: int, **_attrs: Any) -> list[DType]:
-    return [np.dtype(bool), *[S64] * count, *[F32] * count]
+_BLEND = Operator(
+    "Blend",
+    dtype=lambda x, *tables, axis: x,
+    shape=lambda x, indices, *weights, axis: (*x[:axis], indices[1], *x[axis + 1 :]),
+    primitive=_interpolation,
+    dequantizes=False,
+)
+_PICK = replace(_BLEND, name="Pick", evaluate=lambda x, indices, *, axis: x.take(indices[0], axis))
 
 
 def _table_shapes(*, count: int, later_axes: int, output: Size, **_attrs: Any) -> list[Shape]:
-    along = (output, *[1] * later_axes)
-    return [along, *[(output,)] * count, *[along] * count]
+    return [(output, *[1] * later_axes), (count, output), (count, output)]
 
 
 def _tables(*, sampling: Sampling, count: int, later_axes: int, **axis: Any) -> list[Array]:
     indices, weights, inside = sampling.samples(Stretch(**axis), count)
-    along = (axis["output"], *[1] * later_axes)
-    return [inside.reshape(along), *indices, *weights.reshape(len(weights), *along)]
+    return [inside.reshape(axis["output"], *[1] * later_axes), indices.astype(S32), weights]
 
 
-_TABLES = Operator("ResizeTables", dtype=_table_types, shape=_table_shapes, evaluate=_tables)
-"""For one axis: where the outputs are inside, then each tap's indices, then each tap's weights."""
+_TABLES = Operator(
+    "ResizeTables", dtype=lambda **_: [BOOL, S32, F32], shape=_table_shapes, evaluate=_tables
+)
+"""For one axis: where the outputs are inside, and each tap's indices and weights."""
 
 _RESIZE = define("Resize", load=_load_resize, shape=_resized, lower=_lower_resize)
 _NEAREST = replace(_RESIZE, name="NearestResize", selects=True)

@@ -80,7 +80,7 @@ def _unsqueezed(x: Shape, *, axes: Sequence[int]) -> Shape:
     return tuple(1 if axis in added else next(dims) for axis in range(rank))
 
 
-_define_reshape("Unsqueeze", _unsqueezed, parameters={1: "axes"})
+UNSQUEEZE = _define_reshape("Unsqueeze", _unsqueezed, parameters={1: "axes"})
 
 
 def _kept_axes(x: Shape, axes: Sequence[int]) -> list[int]:

@@ -83,9 +83,6 @@ class NumpyStep(NamedTuple):
         outputs = [frame.array(tensor) for tensor in self.outputs]
         size_of = (lambda size: frame.sizes[slots[size]]) if slots else None
         with node.blamed():
-            if node.op.takes_out:
-                node.evaluate(inputs, size_of, out=outputs[0])
-                return
             results = inputs if node.op is MAP else node.evaluate(inputs, size_of)
         for output, result in zip(outputs, results, strict=True):
             output[...] = result

@@ -1,1 +1,1 @@
-"""Softmax, layer normalization and reductions: the primitives that fold rows."""
+"""Softmax, normalizations and reductions: the primitives that fold rows."""

@@ -1,6 +1,5 @@
 """LayerNormalizationForward."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,11 +15,10 @@ from pyonednn.execution.dispatch import Implementation, Plan
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.execution.tensor_checks import check_desc, output_desc
 from pyonednn.planning.attributes import output_epilogue
-from pyonednn.planning.epilogue import Combine, Epilogue
+from pyonednn.planning.epilogue import Epilogue
 from pyonednn.planning.row_stage import RowWork
 from pyonednn.planning.rows import Rows, Terms
-from pyonednn.planning.view import View
-from pyonednn.primitives.rows.problem import RowProblem, along_axis
+from pyonednn.primitives.rows.problem import NormalizationProblem, affine_desc, along_axis
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import MemoryDesc
@@ -28,29 +26,13 @@ from pyonednn.values.rows import checked_epsilon
 
 
 @dataclass(frozen=True)
-class LayerNormalizationProblem(RowProblem):
-    scale: MemoryDesc | None
-    shift: MemoryDesc | None
-    epsilon: float
+class LayerNormalizationProblem(NormalizationProblem):
     rms: bool
-
-    def reference_descs(self) -> Mapping[str, MemoryDesc]:
-        descs = {"src": self.src, "scale": self.scale, "shift": self.shift, "dst": self.dst}
-        return {name: desc for name, desc in descs.items() if desc is not None}
 
     def run_reference(self, attr: PrimitiveAttr, **arguments: Any) -> Any:
         return reference.layer_normalization(
             epsilon=self.epsilon, rms=self.rms, dtype=self.dst.dtype, attr=attr, **arguments
         )
-
-
-def _along_rows(name: str, given: object, src: MemoryDesc) -> MemoryDesc | None:
-    if given is None:
-        return None
-    desc = check_desc(name, given, any_is="a")
-    if desc.dims != src.dims[-1:]:
-        raise invalid(f"{name}'s dims", desc.dims, f"{src.dims[-1:]}, the last dim of src")
-    return desc
 
 
 def _normalize(
@@ -66,15 +48,7 @@ def _normalize(
 def init_conf(problem: LayerNormalizationProblem, attr: PrimitiveAttr, engine: Engine) -> Plan:
     s, src = ScheduleBuilder(engine), problem.src
     if not any(same(dim, 0) for dim in src.dims):
-        on_last_axis = [*[None] * (src.ndim - 1), 0]
-        affine = [
-            Combine(how, View.of(s.buffer(name), desc).with_axes(on_last_axis))
-            for how, name, desc in (
-                ("mul", "scale", problem.scale),
-                ("add", "shift", problem.shift),
-            )
-            if desc is not None
-        ]
+        affine = problem.affine(s, axis=src.ndim - 1)
         epilogue = output_epilogue(s, attr, problem.dst).after(*affine)
         work = RowWork(partial(_normalize, problem), passes=2 if problem.rms else 3)
         along_axis(s, attr, src, src.ndim - 1, epilogue, work)
@@ -121,8 +95,8 @@ class LayerNormalizationForward(primitive.Primitive):
             problem = LayerNormalizationProblem(
                 src,
                 output_desc("dst", dst, src.dims, like=src),
-                _along_rows("scale", scale, src),
-                _along_rows("shift", shift, src),
+                affine_desc("scale", scale, src.dims[-1], "the last dim of src"),
+                affine_desc("shift", shift, src.dims[-1], "the last dim of src"),
                 checked_epsilon(epsilon),
                 rms,
             )

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from pyonednn.base.errors import invalid
+from pyonednn.base.sizes import Size
 from pyonednn.execution.arguments import Argument, Tensor, attr_arguments
 from pyonednn.execution.schedule import ScheduleBuilder
-from pyonednn.execution.tensor_checks import check_zero_points
+from pyonednn.execution.tensor_checks import check_desc, check_zero_points
 from pyonednn.planning import attributes
 from pyonednn.planning.boxes import nestable
 from pyonednn.planning.epilogue import Combine, Epilogue
@@ -43,6 +45,35 @@ class RowProblem:
 
     def reference_descs(self) -> Mapping[str, MemoryDesc]:
         return {"src": self.src, "dst": self.dst}
+
+
+@dataclass(frozen=True)
+class NormalizationProblem(RowProblem):
+    scale: MemoryDesc | None
+    shift: MemoryDesc | None
+    epsilon: float
+
+    def reference_descs(self) -> Mapping[str, MemoryDesc]:
+        descs = {"src": self.src, "scale": self.scale, "shift": self.shift, "dst": self.dst}
+        return {name: desc for name, desc in descs.items() if desc is not None}
+
+    def affine(self, s: ScheduleBuilder, axis: int) -> list[Combine]:
+        """The scale and the shift, which lie along `axis`."""
+        axes = [0 if other == axis else None for other in range(self.src.ndim)]
+        return [
+            Combine(how, View.of(s.buffer(name), desc).with_axes(axes))
+            for how, name, desc in (("mul", "scale", self.scale), ("add", "shift", self.shift))
+            if desc is not None
+        ]
+
+
+def affine_desc(name: str, given: object, length: Size, meaning: str) -> MemoryDesc | None:
+    if given is None:
+        return None
+    desc = check_desc(name, given, any_is="a")
+    if desc.dims != (length,):
+        raise invalid(f"{name}'s dims", desc.dims, f"{(length,)}, {meaning}")
+    return desc
 
 
 def dequantized(s: ScheduleBuilder, attr: PrimitiveAttr, src: MemoryDesc) -> Terms:

@@ -1,0 +1,1 @@
+"""The primitives that blend neighbours along an axis, to change its size."""
