@@ -14,7 +14,7 @@ _DEFAULT_CACHES = {"l1": 32 << 10, "l2": 256 << 10, "l3": 2 << 20}
 
 @dataclass(frozen=True, slots=True)
 class Cpu:
-    """`features` is a union of `Isa.features`. Cache sizes are in bytes, and 0 is unknown."""
+    """`features` has those of `Isa`, and VBMI. Cache sizes are in bytes, and 0 is unknown."""
 
     features: int
     name: str = ""

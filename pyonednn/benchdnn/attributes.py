@@ -17,9 +17,11 @@ from pyonednn.values.post_ops import (
     Depthwise,
     Eltwise,
     EltwiseAlgorithm,
+    Lookup,
     PostOp,
     PostOps,
     Prelu,
+    Rescale,
     Sum,
 )
 
@@ -183,13 +185,17 @@ def post_ops_for(entries: Iterable[Entry], dst: tuple[int, ...]) -> PostOps:
 
 
 def entries_of(post_ops: PostOps) -> tuple[Entry, ...]:
-    def unresolved(op: PostOp) -> Entry:
+    """benchdnn lacks a model's own two: a rescale is stated as its product, and a lookup is not."""
+
+    def unresolved(op: Sum | Eltwise | BinaryOp | Prelu | Depthwise | Rescale) -> Entry:
+        if isinstance(op, Rescale):
+            return _Binary(BinaryAlgorithm.mul, DataType.f32, "per_oc")
         if isinstance(op, BinaryOp):
             mask = sum(1 << axis for axis, dim in enumerate(op.desc.dims) if dim != 1)
             return _Binary(op.algorithm, op.desc.dtype, str(mask), layout_of(op.desc))
         return _Prelu(str(op.mask)) if isinstance(op, Prelu) else op
 
-    return tuple(map(unresolved, post_ops))
+    return tuple([unresolved(op) for op in post_ops if not isinstance(op, Lookup)])
 
 
 def spell_post_op(entry: Entry) -> str:

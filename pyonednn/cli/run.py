@@ -15,6 +15,7 @@ import numpy as np
 import pyonednn as dnn
 from pyonednn.base.errors import Error, InvalidArguments, printable
 from pyonednn.cli import tensor_files, timing
+from pyonednn.cli.bounds import Bounds
 from pyonednn.cli.data import Array
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="by name, or in the model's order; without any, the inputs are random",
     )
     add("--output", "-o", type=Path, metavar="FILE", help="save as .npz, or the only one as .npy")
-    add("--profile", action="store_true", help="list each step, its implementation and its time")
+    add("--profile", action="store_true", help="list each step, its time and how near its bound")
     add("--as-written", action="store_true", help="round at every quantization in the model")
     add(
         "--seconds",
@@ -122,15 +123,21 @@ def _largest(array: Array) -> list[Record]:
 
 def _profile(session: Session, feeds: dict[str, Array]) -> list[Record]:
     runs = [session.profile(feeds) for _ in range(PROFILED_RUNS)]
-    return [
-        {
-            "name": steps[0].name,
-            "operator": steps[0].operator,
-            "implementation": steps[0].implementation,
-            "median_ms": 1e3 * statistics.median(step.seconds for step in steps),
-        }
-        for steps in zip(*runs, strict=True)
-    ]
+    bounds, records = Bounds(session.engine), []
+    for steps in zip(*runs, strict=True):
+        first, seconds = steps[0], statistics.median(step.seconds for step in steps)
+        least, cause = bounds.of(first.work) if first.work else (None, None)
+        records.append(
+            {
+                "name": first.name,
+                "operator": first.operator,
+                "implementation": first.implementation,
+                "median_ms": 1e3 * seconds,
+                "share_of_bound": least and least / seconds,
+                "bound_by": cause,
+            }
+        )
+    return records
 
 
 def _describe(report: Record) -> list[str]:
@@ -152,10 +159,15 @@ def _describe(report: Record) -> list[str]:
     if steps := report.get("profile"):
         total = sum(step["median_ms"] for step in steps)
         width = max(len("Operator"), *(len(step["operator"]) for step in steps))
-        lines += ["", f"{'ms':>9}{'Share':>7}  {'Operator':{width}} {'Implementation':28}Name"]
+        titles = f"{'ms':>9}{'Share':>7}  {'Of its bound':22}{'Operator':{width}} "
+        lines += ["", f"{titles}{'Implementation':28}Name"]
         lines += [
-            f"{step['median_ms']:9.3f}{step['median_ms'] / total:7.1%}  "
+            f"{step['median_ms']:9.3f}{step['median_ms'] / total:7.1%}  {_bound(step):22}"
             f"{step['operator']:{width}} {step['implementation']:27} {printable(step['name'])}"
             for step in steps
         ]
     return lines
+
+
+def _bound(step: Record) -> str:
+    return f"{step['share_of_bound']:4.0%} {step['bound_by']}" if step["bound_by"] else ""

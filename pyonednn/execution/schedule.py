@@ -217,6 +217,11 @@ class ScheduleBuilder:
         return self.engine.required_isa
 
     @property
+    def features(self) -> int:
+        """For a kernel's conf."""
+        return self.engine._features
+
+    @property
     def engine_at_hand(self) -> Engine:
         """With the threads that the block being recorded can use."""
         return self.engine._single if self._on_one_thread else self.engine

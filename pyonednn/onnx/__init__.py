@@ -5,7 +5,7 @@ operator, `passes` rewrites the graph, and `run` makes plans of it and runs them
 """
 
 from pyonednn.onnx.run.interface import NodeArg
-from pyonednn.onnx.run.segment import StepTime
+from pyonednn.onnx.run.labels import StepTime
 from pyonednn.onnx.run.session import Session
 
 __all__ = ["NodeArg", "Session", "StepTime"]

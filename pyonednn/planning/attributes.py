@@ -5,11 +5,20 @@ from collections.abc import Iterator, Sequence
 from pyonednn.base.sizes import Size
 from pyonednn.execution.schedule import ScheduleBuilder
 from pyonednn.planning import parameters
-from pyonednn.planning.epilogue import Activate, Combine, Epilogue, Step
+from pyonednn.planning.epilogue import Accumulate, Activate, Combine, Epilogue, Step
 from pyonednn.planning.view import View
 from pyonednn.values.attributes import PrimitiveAttr, RoundMode
 from pyonednn.values.memory import MemoryDesc
-from pyonednn.values.post_ops import BinaryOp, Depthwise, Eltwise, PostOps, Sum
+from pyonednn.values.post_ops import (
+    BinaryOp,
+    Depthwise,
+    Eltwise,
+    Lookup,
+    PostOps,
+    Prelu,
+    Rescale,
+    Sum,
+)
 
 _RELU = Activate("relu")
 
@@ -54,7 +63,21 @@ def output_epilogue(s: ScheduleBuilder, attr: PrimitiveAttr, dst: MemoryDesc) ->
             inverting = Epilogue(inverse, (_RELU,) if stores_as_relu else ())
             parameters.fold(s, dims, one, inverting.after(Combine("div", scale)))
         steps.append(Combine("mul", inverse))
-    return Epilogue(view, tuple(steps), zero_point, attr.round_mode is RoundMode.down)
+    table = None
+    if attr.post_ops and isinstance(attr.post_ops[-1], Lookup):
+        table = s.buffer(f"post_ops.{len(attr.post_ops) - 1}")
+    round_down = attr.round_mode is RoundMode.down
+    return Epilogue(view, tuple(steps), zero_point, round_down, _is_bounded(attr), table)
+
+
+def _is_bounded(attr: PrimitiveAttr) -> bool:
+    """Whether nothing raises the result of a `Rescale` past s32."""
+    match [entry for entry in attr.post_ops if not isinstance(entry, Lookup)]:
+        case [Rescale()] | [Rescale(), Eltwise("relu", 0)]:
+            return "dst" not in attr.scales
+        case [Rescale(), Eltwise("clip", low)]:
+            return "dst" not in attr.scales and low <= 0
+    return False
 
 
 def _post_op_steps(
@@ -80,5 +103,8 @@ def _post_op_steps(
             case Depthwise("scale_shift"):
                 yield Combine("mul", operands[0])
                 yield Combine("add", operands[1])
-            case _:
+            case Depthwise() | Prelu():
                 yield Combine("prelu", operands[0])
+            case Rescale():
+                yield Accumulate(operands[1])
+                yield Combine("mul", operands[0])

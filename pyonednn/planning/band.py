@@ -178,7 +178,7 @@ class Band:
             )
             per_channel = Frame((channel,), None, None, 0)
             conf = PadConf(
-                isa=s.isa.features,
+                isa=s.features,
                 src=source.bind(
                     "src", frame._replace(origin=(*[0] * len(origin), first_channel)), words
                 ),

@@ -53,7 +53,7 @@ def apply_to_region(s: ScheduleBuilder, region: Region, src: View, epilogue: Epi
     frame = Frame(origin_of(region), rank - 3, rank - 2, rank - 1)
     words: Words = {"rows": rows.length, "pixels": pixels.length, "channels": channels.length}
     conf = ElementwiseConf(
-        isa=s.isa.features,
+        isa=s.features,
         tiling=TilingConf([1], channels.pieces(4 * s.isa.lanes), channels_innermost=True),
         src=src.bind("src", frame, words),
         epilogue=epilogue.bind(frame, words),

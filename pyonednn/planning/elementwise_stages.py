@@ -44,7 +44,8 @@ def stage_for(
 
 
 def is_copy(src: View, epilogue: Epilogue) -> bool:
-    return not epilogue.steps and epilogue.zero_point is None and src.dtype == epilogue.dst.dtype
+    is_bare = not epilogue.steps and epilogue.zero_point is None and epilogue.table is None
+    return is_bare and src.dtype == epilogue.dst.dtype
 
 
 class _Elementwise(Stage):
@@ -167,7 +168,7 @@ def _call(
     frame, words = walk.frame(region)
     epilogue = epilogue._replace(dst=walk.flowing(epilogue.dst, access))
     conf = ElementwiseConf(
-        isa=s.isa.features,
+        isa=s.features,
         tiling=tile.tiling(region, gathers),
         src=walk.flowing(src, access).bind("src", frame, words),
         epilogue=epilogue.bind(frame, words),

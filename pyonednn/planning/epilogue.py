@@ -52,6 +52,10 @@ class Epilogue(NamedTuple):
     steps: tuple[Step, ...] = ()
     zero_point: View | None = None
     round_down: bool = False
+    bounded: bool = False
+    """Whether every value is known to fit s32, which saves a clamp."""
+    table: Word | None = None
+    """The operand of a `Lookup`, through which the bytes go as they are stored."""
 
     def after(self, *steps: Step) -> Epilogue:
         """The same, with `steps` in front."""
@@ -69,7 +73,7 @@ class Epilogue(NamedTuple):
 
         steps = tuple(map(changed, self.steps))
         zero_point = self.zero_point and change(self.zero_point)
-        return Epilogue(change(self.dst), steps, zero_point, self.round_down)
+        return Epilogue(change(self.dst), steps, zero_point, *self[3:])
 
     def at(self, origin: Sequence[Word]) -> Epilogue:
         """Moves the origin of every view."""
@@ -82,7 +86,10 @@ class Epilogue(NamedTuple):
         steps = bind_steps(self.steps, "step", frame, words)
         dst = self.dst.bind("dst", frame, words)
         zero_point = _bind_optional(self.zero_point, "dst_zero_point", frame, words)
-        return EpilogueConf(steps, StoreConf(dst, zero_point, self.round_down))
+        if self.table is not None:
+            words["table"] = self.table
+        store = StoreConf(dst, zero_point, self.round_down, self.bounded, self.table is not None)
+        return EpilogueConf(steps, store)
 
 
 def bind_steps(

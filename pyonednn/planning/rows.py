@@ -56,7 +56,7 @@ class Terms(NamedTuple):
         return Epilogue(*self).views()
 
     def map(self, change: Callable[[View], View]) -> Terms:
-        view, steps, zero_point, _ = Epilogue(*self).map(change)
+        view, steps, zero_point, *_ = Epilogue(*self).map(change)
         return Terms(view, steps, zero_point)
 
 
@@ -107,7 +107,7 @@ class Rows(NamedTuple):
             pieces = [n for n in sorted({vectors // ROW_LANES, 1})[::-1] if n <= self.rows.most]
             tails = [n for n in self.terms.every_piece(ROW_LANES) if 0 < n < ROW_LANES]
         conf = RowConf(
-            isa=s.isa.features,
+            isa=s.features,
             fold=how,
             across=self.across,
             row_pieces=pieces,
@@ -139,7 +139,7 @@ class Rows(NamedTuple):
             vectors, widest = _LIGHT_VECTORS, _LIGHT_VECTORS // 2
         frame, words = walk.frame(region)
         conf = ElementwiseConf(
-            isa=s.isa.features,
+            isa=s.features,
             tiling=walk.Tile.of(box, s.isa.lanes, vectors, widest).tiling(region, gathers),
             src=src.bind("src", frame, words, self._prefetch(prefetches)),
             epilogue=epilogue.bind(frame, words),

@@ -41,7 +41,7 @@ def transpose(s: ScheduleBuilder, region: Region, src: View, dst: View) -> None:
     channels_innermost = channels.most > pixels.most and not clashes
     tiling = TilingConf(pixels.pieces(tile[0]), channels.pieces(tile[1]), channels_innermost)
     s.call(
-        TransposeConf(s.isa.features, tiling, INTEGERS_BY_SIZE[size], to_planes, from_planes),
+        TransposeConf(s.features, tiling, INTEGERS_BY_SIZE[size], to_planes, from_planes),
         rows=region[-3].length,
         pixels=pixels.length,
         channels=channels.length,

@@ -8,8 +8,10 @@
         binary       v op f32(operand)
         prelu        v * w if v < 0 else v
         scale_shift  v * scale, then + shift
+        rescale      f32(acc + offset) * scale      a model's, in place of the first two lines
     v = v * (1 / scale_dst)
     dst = store(v)                                  see `pyonednn.reference.tensors.store`
+    dst = table[dst]                                a model's lookup
 
 Absent steps are left out. With none at all, an integer never passes through f32.
 """
@@ -31,8 +33,10 @@ from pyonednn.values.post_ops import (
     Depthwise,
     DepthwiseAlgorithm,
     Eltwise,
+    Lookup,
     PostOp,
     Prelu,
+    Rescale,
     Sum,
 )
 
@@ -99,13 +103,22 @@ class Output:
     def finish(self, v: Array, channels: int | None = CHANNELS) -> Array:
         """Takes values through the post-ops and the store."""
         self._attr.post_ops.check(MemoryDesc(v.shape, self._dtype))
+        table = None
         for position, entry in enumerate(self._attr.post_ops):
-            v = self._apply(entry, f32(v), f"post_ops[{position}]", self._operands.get(position))
+            operand: Any = self._operands.get(position)
+            if isinstance(entry, Lookup):
+                table = np.asarray(operand).view(self._dtype.numpy)
+            elif isinstance(entry, Rescale):
+                factor, offset = (np.reshape(a, (-1, *[1] * (v.ndim - 2))) for a in operand)
+                v = f32(v + offset) * factor
+            else:
+                v = self._apply(entry, f32(v), f"post_ops[{position}]", operand)
         scale = self.quantization.scale("dst", v.shape, channels)
         if scale is not None:
             v = f32(v) * (np.float32(1) / scale)
         zero_point = self.quantization.zero_point("dst", v.shape, self._dtype, channels)
-        return store(v, self._dtype, zero_point, self._attr.round_mode)
+        stored = store(v, self._dtype, zero_point, self._attr.round_mode)
+        return stored if table is None else np.asarray(table[stored.view(np.uint8)])
 
     def _apply(self, entry: PostOp, v: Array, name: str, operand: Any) -> Array:
         def along(mask: int, values: Any) -> Array:

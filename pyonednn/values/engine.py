@@ -6,6 +6,7 @@ import os
 from functools import cached_property
 from typing import Any
 
+from pyonednn._native import Feature
 from pyonednn.base.cores import usable_cores
 from pyonednn.base.cpu import Cpu
 from pyonednn.base.exporting import public
@@ -71,6 +72,12 @@ class Engine(Value):
         """`isa`, for a planner: dispatch calls none where there is no ISA."""
         assert self.isa is not None
         return self.isa
+
+    @cached_property
+    def _features(self) -> int:
+        """What kernels may use. No instruction set names VBMI, which goes with AVX-512's VNNI."""
+        isa, vbmi = self.required_isa, self.cpu.features & Feature.avx512_vbmi
+        return isa.features | (vbmi if isa.includes(Isa.avx512_core_vnni) else 0)
 
     @cached_property
     def tuning(self) -> Tuning:

@@ -47,6 +47,7 @@ IsaFeatures features_of(const Cpu& cpu) {
   const bool avx512 =
       avx2 && cpu.has(Cpu::tAVX512F | Cpu::tAVX512DQ | Cpu::tAVX512BW | Cpu::tAVX512VL);
   const bool vnni = avx512 && cpu.has(Cpu::tAVX512_VNNI);
+  const bool vbmi = vnni && cpu.has(Cpu::tAVX512_VBMI);
   const bool bf16 = vnni && cpu.has(Cpu::tAVX512_BF16);
   const bool fp16 = bf16 && avx2_vnni && cpu.has(Cpu::tAVX512_FP16);
   const bool amx =
@@ -59,7 +60,7 @@ IsaFeatures features_of(const Cpu& cpu) {
          bits(avx2_vnni, Feature::avx_vnni) | bits(avx2_vnni_2, Feature::avx_ne_convert) |
          bits(avx512, Feature::avx512) | bits(vnni, Feature::avx512_vnni) |
          bits(bf16, Feature::avx512_bf16) | bits(fp16, Feature::avx512_fp16) |
-         bits(amx, Feature::amx);
+         bits(amx, Feature::amx) | bits(vbmi, Feature::avx512_vbmi);
 }
 
 std::string vendor_of(const Cpu& cpu) {

@@ -1,4 +1,4 @@
-// An instruction set as a set of features, with oneDNN's bits. pyonednn/isa.py names the sets.
+// An instruction set as a set of features, with oneDNN's bits. base/isa.py names the sets.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,8 @@ enum class Feature : uint16_t {
   avx512_vnni = 0x40,
   avx512_bf16 = 0x80,
   avx512_fp16 = 0x100,
-  amx = 0xe00,  // tiles, int8 and bf16
+  amx = 0xe00,           // tiles, int8 and bf16
+  avx512_vbmi = 0x1000,  // in none of oneDNN's sets, so it is used wherever the CPU has it
 };
 
 constexpr bool includes(IsaFeatures isa, Feature feature) {

@@ -22,7 +22,8 @@ void bind_cpu(nb::module_& module) {
       .value("avx512_vnni", Feature::avx512_vnni)
       .value("avx512_bf16", Feature::avx512_bf16)
       .value("avx512_fp16", Feature::avx512_fp16)
-      .value("amx", Feature::amx);
+      .value("amx", Feature::amx)
+      .value("avx512_vbmi", Feature::avx512_vbmi);
   nb::class_<CpuInfo>(module, "CpuInfo")
       .def_ro("features", &CpuInfo::features)
       .def_ro("name", &CpuInfo::name)

@@ -25,6 +25,8 @@ void bind_kernels(nanobind::module_& module) {
   bind_conf<StoreConf>(module, "StoreConf");
   bind_conf<EpilogueConf>(module, "EpilogueConf");
   bind_conf<TilingConf>(module, "TilingConf");
+  bind_conf<Tap>(module, "Tap");
+  bind_conf<WindowsConf>(module, "WindowsConf");
   bind_conf<StaggeredSegment>(module, "StaggeredSegment")
       .def_prop_ro("capacity", &StaggeredSegment::capacity)
       .def_prop_ro("added_offset", &StaggeredSegment::added_offset)
@@ -34,6 +36,7 @@ void bind_kernels(nanobind::module_& module) {
   module.attr("EMULATED_FMA_REGISTERS") = emulated_fma_registers;
   module.attr("EPILOGUE_REGISTERS") = epilogue_registers;
   module.attr("GEMM_UNROLL") = gemm_unroll;
+  module.attr("MOST_WINDOW_ROWS") = most_window_rows;
   module.attr("ROW_LANES") = row_lanes;
   module.attr("ROW_CHAIN") = row_chain;
   module.attr("STAGGERED_PANELS") = staggered_panels;

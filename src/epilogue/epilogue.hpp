@@ -24,6 +24,12 @@ struct EpilogueConf {
   void add_words(Words& words) const;
 };
 
+// How many of the first steps only add an integer to each channel.
+size_t count_offsets(const EpilogueConf& conf);
+
+// Sets a tile to what its sums start from: those offsets, which then cost nothing, or zero.
+void start_tile(Emitter& e, const EpilogueConf& conf, Tile& tile);
+
 void finish_tile(Emitter& e, const EpilogueConf& conf, Tile& tile);
 
 // All of that but the store.

@@ -1,4 +1,4 @@
-// The epilogue's last step: round, add the zero point, saturate and write.
+// The epilogue's last step: round, add the zero point, saturate, look up and write.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,9 @@ struct StoreConf {
   OperandConf dst;
   std::optional<OperandConf> zero_point;  // s32
   bool round_down = false;
-  PYONEDNN_FIELDS(dst, zero_point, round_down);
+  bool bounded = false;   // every value is known to fit s32
+  bool looks_up = false;  // each byte becomes its entry at the word `table`; see `look_up_bytes`
+  PYONEDNN_FIELDS(dst, zero_point, round_down, bounded, looks_up);
 
   void add_words(Words& words) const;
 };

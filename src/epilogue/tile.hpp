@@ -70,6 +70,7 @@ class Tile {
   int vectors;
   DataType type;  // s32 or f32
   std::vector<Scoped<Vec>> values;
+  size_t steps_done = 0;  // of the epilogue
 };
 
 }  // namespace pyonednn

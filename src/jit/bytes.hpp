@@ -11,17 +11,31 @@ void max_bytes(Emitter& e, const Vec& d, const Elements& elements);
 // v = min(v, bound), on unsigned bytes.
 void limit_bytes(Emitter& e, const Vec& v, const Source& bound);
 
+// Replaces each byte with its entry in a table, and takes four free registers. The table has 256
+// entries, and then the 16 rows of differences that `look_up_by_rows` in bytes.cpp describes.
+void look_up_bytes(Emitter& e, std::span<const Vec> values, const Location& table);
+
 // Gathers a byte from each of up to four places into every 32-bit lane. It needs AVX-512's masks.
 class ByteInterleaver {
  public:
   explicit ByteInterleaver(Emitter& e);
 
-  // Byte i of lane j becomes byte j at `starts[i]`. Bytes without a start repeat the first.
-  void load(const Vec& d, std::span<const Location> starts) const;
+  // The most vectors that one `load` makes, and the free registers that it takes.
+  int vectors() const { return static_cast<int>(orders_.size()); }
+  int temporaries() const { return vectors() + 1; }
+
+  // Byte i of lane j becomes byte j at `start(i)`, for `places` of i and `count` of j. The other
+  // bytes are arbitrary. Each vector goes to `use`.
+  using Starts = std::function<Location(int place)>;
+  using Use = std::function<void(int vector, const Vec& lanes)>;
+  void load(int places, const Starts& start, int count, const Use& use) const;
 
  private:
+  void permute(int places, const Starts& start, int count, const Use& use) const;
+  void shuffle(int places, const Starts& start, int count, const Use& use) const;
+
   Emitter& e_;
-  Scoped<Vec> spread_;
+  std::vector<Scoped<Vec>> orders_;
   std::vector<Scoped<Xbyak::Opmask>> later_bytes_;
 };
 

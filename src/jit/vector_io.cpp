@@ -56,7 +56,7 @@ void insert_quarter(Emitter& e, const Vec& d, const Vec& quarter, int slot) {
   }
 }
 
-void extract_quarter(Emitter& e, const Vec& quarter, const Vec& a, int slot) {
+void extract_quarter(Emitter& e, const Source& quarter, const Vec& a, int slot) {
   if (e.has(Feature::avx512)) {
     e.vextracti32x4(quarter, Xbyak::Zmm(a.getIdx()), static_cast<uint8_t>(slot));
   } else {
@@ -151,6 +151,27 @@ void store_raw(Emitter& e, const Elements& elements, const Vec& a) {
     extract_quarter(e, Emitter::low(spare, 16), a, begin / quarter_bytes);
     store_quarter(Emitter::low(spare, 16), begin);
   }
+}
+
+void store_part(Emitter& e, const Elements& elements, const Vec& a, int bytes, int index) {
+  if (index == 0) return store_raw(e, elements, a);
+  const int slot = index * bytes / quarter_bytes;
+  const auto extract_into = [&](const Source& part) {
+    bytes > quarter_bytes ? e.vextracti64x4(part, Xbyak::Zmm(a.getIdx()), 1)
+                          : extract_quarter(e, part, a, slot);
+  };
+  if (bytes >= quarter_bytes && elements.adjacent && elements.bytes() == bytes) {
+    return extract_into(e.ptr[elements.at(0)]);
+  }
+  const auto spare = e.vec();
+  const Vec part = Emitter::low(spare, bytes);
+  if (slot > 0) extract_into(part);
+  if (const auto lane = static_cast<uint8_t>(index * bytes % quarter_bytes / 4)) {
+    const Vec from = slot > 0 ? part : Emitter::low(a, quarter_bytes);
+    const auto rotation = static_cast<uint8_t>(0xe4e4 >> 2 * lane);
+    e.has(Feature::avx) ? e.vpshufd(part, from, rotation) : e.pshufd(part, from, rotation);
+  }
+  store_raw(e, elements, spare);
 }
 
 void load_widened(Emitter& e, const Vec& d, const Elements& elements, int size) {

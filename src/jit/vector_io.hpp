@@ -24,6 +24,9 @@ struct Elements {
 // As they are in memory, with zeros behind them.
 void load_raw(Emitter& e, const Vec& d, const Elements& elements);
 void store_raw(Emitter& e, const Elements& elements, const Vec& a);
+// The same from part `index` of a register that is cut into parts of `bytes`, a power of two. It
+// takes one more free register.
+void store_part(Emitter& e, const Elements& elements, const Vec& a, int bytes, int index);
 
 // Extends integers to `size` bytes each; 16-bit floats become f32.
 void load_widened(Emitter& e, const Vec& d, const Elements& elements, int size = 4);

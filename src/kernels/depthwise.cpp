@@ -14,44 +14,66 @@ struct Use {
   int product;
 };
 
-using RankedTaps = std::pair<int, std::vector<int>>;
+// Keeps each vector of B in a register from its first use to its last, while there are registers.
+class Weights {
+ public:
+  Weights(Emitter& e, int registers) : e_(e), registers_(registers) {}
+
+  void expect(int offset) { ++uses_left_[offset]; }
+
+  void lend(const Gpr& b, int offset, const std::function<void(const Source&)>& use) {
+    const bool is_last = --uses_left_[offset] == 0;
+    if (!is_last && !held_.contains(offset) && std::cmp_less(held_.size(), registers_)) {
+      e_.move(held_.emplace(offset, e_.vec()).first->second, e_.ptr[b + offset]);
+    }
+    held_.contains(offset) ? use(held_.at(offset)) : use(e_.ptr[b + offset]);
+    if (is_last) held_.erase(offset);
+  }
+
+ private:
+  Emitter& e_;
+  int registers_;
+  std::map<int, int> uses_left_;
+  std::map<int, Scoped<Vec>> held_;
+};
+
+using Taps = std::vector<Tap>;
+using RankedTaps = std::pair<int, Taps>;
+using Sums = std::function<const Vec&(int pixel, int vector)>;
 
 class DepthwiseGenerator {
  public:
-  explicit DepthwiseGenerator(const DepthwiseConf& conf)
-      : conf_(conf),
-        e_(conf.isa, conf.words()),
-        element_bytes_(conf.dot == Dot::f32   ? 4
-                       : conf.dot == Dot::s16 ? 2
-                                              : 1),
-        together_(conf.dot == Dot::s16 ? 2 : 1) {
+  explicit DepthwiseGenerator(const DepthwiseConf& conf) : conf_(conf), e_(conf.isa, conf.words()) {
     require(conf.dot == Dot::u8s8 || conf.dot == Dot::s16 || conf.dot == Dot::f32,
             "depthwise takes u8s8, s16 or f32");
+    require(conf.windows.rows == 0 || (conf.tap_levels == 0 && conf.dot != Dot::s16),
+            "only a band has loops over taps, or words");
   }
 
   Code generate() {
     for_each_tile(e_, conf_.tiling, [&](const Position& position, int pixels, int channels) {
       Tile tile(e_, position, pixels, channels, accumulator_of(conf_.dot));
-      if (conf_.dot == Dot::u8s8) bytes_.emplace(e_);
-      accumulate(tile);
+      if (conf_.dot == Dot::s16) {
+        accumulate_pairs(tile);
+      } else {
+        start_tile(e_, conf_.epilogue, tile);
+        accumulate(tile,
+                   [&](int pixel, int vector) -> const Vec& { return tile.at(pixel, vector); });
+      }
       for (const Vec& sum : tile.values) e_.end_dots(conf_.dot, sum);
-      bytes_.reset();  // The epilogue needs its register.
       finish_tile(e_, conf_.epilogue, tile);
     });
     return e_.finish();
   }
 
  private:
-  void accumulate(Tile& tile) {
-    const auto a = e_.load_argument("a");
-    const auto b = e_.load_argument("b");
-    advance(e_, a, tile.position.row, "a_row");
-    advance(e_, a, tile.position.pixel, conf_.a_pixel);
-    advance(e_, a, tile.position.channel, element_bytes_);
-    advance(e_, b, tile.position.channel, conf_.b_channel);
+  int element_bytes() const { return conf_.dot == Dot::f32 ? 4 : conf_.dot == Dot::s16 ? 2 : 1; }
+  // The vectors of sums that one load of A feeds.
+  int together() const { return bytes_ ? bytes_->vectors() : conf_.dot == Dot::s16 ? 2 : 1; }
 
-    // Interleaving spreads even a few channels over both vectors of a pair.
-    const auto partners = e_.vecs(tile.vectors % together_ * tile.pixels);
+  // Interleaving words spreads even a few channels over both vectors of a pair.
+  void accumulate_pairs(Tile& tile) {
+    const auto partners = e_.vecs(tile.vectors % 2 * tile.pixels);
     const auto sum = [&](int pixel, int vector) -> const Vec& {
       return vector < tile.vectors ? tile.at(pixel, vector) : partners[pixel];
     };
@@ -59,78 +81,113 @@ class DepthwiseGenerator {
       for (const Vec& value : tile.values) e_.zero(value);
       for (const Vec& value : partners) e_.zero(value);
     }
-    for_each_tap(e_, conf_.tap_levels, {{"a", a}, {"b", b}}, [&] {
-      for (int vector = 0; vector < tile.vectors; vector += together_) {
-        multiply(tile.pixels, a + vector * tile.lanes * element_bytes_,
-                 b + vector * tile.lanes * conf_.b_channel,
-                 [&](int pixel, int half) -> const Vec& { return sum(pixel, vector + half); });
-      }
-    });
-    for (int pixel = 0; together_ == 2 && pixel < tile.pixels; ++pixel) {
+    accumulate(tile, sum);
+    for (int pixel = 0; pixel < tile.pixels; ++pixel) {
       for (int vector = 0; vector < tile.vectors; vector += 2) {
         e_.restore_order(tile.values[pixel * tile.vectors + vector], sum(pixel, vector + 1));
       }
     }
   }
 
-  // Who multiplies each distinct set of A's taps, by rising address within each rank. Floats must
+  void accumulate(const Tile& tile, const Sums& sum) {
+    Windows a(e_, conf_.windows, tile.position, tile.pixels, element_bytes());
+    const auto b = e_.gpr();
+    e_.imul(b, tile.position.channel, conf_.b_channel);
+    e_.add(b, e_.argument("b"));
+    if (conf_.dot == Dot::u8s8) bytes_.emplace(e_);
+    for_each_tap(e_, conf_.tap_levels, {{"a", a.band()}, {"b", b}}, [&] {
+      for (int vector = 0; vector < tile.vectors; vector += together()) {
+        multiply(tile, vector, a, b, sum);
+      }
+    });
+    bytes_.reset();
+  }
+
+  // Who multiplies each distinct set of A's taps, from left to right within each rank. Floats must
   // be summed in the order of their products, so each product that steps back starts a rank.
   std::map<RankedTaps, std::vector<Use>> uses_by_taps(int pixels) const {
     std::map<RankedTaps, std::vector<Use>> uses;
     for (int pixel = 0; pixel < pixels; ++pixel) {
       int product = 0;
       int rank = 0;
-      for (std::vector<int> taps : conf_.products) {
+      for (Taps taps : conf_.products) {
         if (conf_.dot == Dot::f32 && product > 0 && taps < conf_.products[product - 1]) ++rank;
-        for (int& offset : taps) offset += pixel * conf_.a_pixel;
+        for (Tap& tap : taps) tap.offset += pixel * conf_.windows.pixel;
         uses[{rank, taps}].push_back({pixel, product++});
       }
     }
     return uses;
   }
 
-  // All the products for one vector of A's channels.
-  void multiply(int pixels, const Location& a, const Location& b,
-                const std::function<const Vec&(int pixel, int half)>& sum) {
-    const auto factors = e_.vecs(together_);
-    std::set<int> started;
-    for (const auto& [ranked, uses] : uses_by_taps(pixels)) {
-      load_factors(factors, a, ranked.second);
-      for (const auto& [pixel, product] : uses) {
-        const bool first = conf_.tap_levels == 0 && started.insert(pixel).second;
-        for (int half = 0; half < together_; ++half) {
-          const auto weights = e_.ptr[b + (product * together_ + half) * e_.vector_bytes()];
-          first ? e_.first_dot(conf_.dot, sum(pixel, half), factors[half], weights)
-                : e_.dot(conf_.dot, sum(pixel, half), factors[half], weights);
-        }
+  // All the products for the vectors that go together, from `first` on.
+  void multiply(const Tile& tile, int first, Windows& a, const Gpr& b, const Sums& sum) {
+    const int channel = first * tile.lanes;
+    int count = std::min(together() * tile.lanes, tile.channels - channel);
+    if (a.is_band()) count = e_.vectors_for(count) * tile.lanes;
+    const auto uses_of_taps = uses_by_taps(tile.pixels);
+    Weights weights(e_, e_.free_vecs() - temporaries());
+    for (const auto& [ranked, uses] : uses_of_taps) {
+      for (const Use& use : uses) {
+        for (int i = 0; i < vectors_of(count); ++i) weights.expect(b_offset(use, first, i));
       }
+    }
+    std::set<std::pair<int, int>> started;
+    for (const auto& entry : uses_of_taps) {
+      load_factors(a, entry.first.second, channel, count, [&](int i, const Vec& factor) {
+        for (const Use& use : entry.second) {
+          const bool starts = conf_.dot == Dot::s16 && conf_.tap_levels == 0 &&
+                              started.emplace(use.pixel, i).second;
+          weights.lend(b, b_offset(use, first, i), [&](const Source& weight) {
+            starts ? e_.first_dot(conf_.dot, sum(use.pixel, first + i), factor, weight)
+                   : e_.dot(conf_.dot, sum(use.pixel, first + i), factor, weight);
+          });
+        }
+      });
     }
   }
 
-  void load_factors(const std::vector<Scoped<Vec>>& factors, const Location& a,
-                    const std::vector<int>& taps) {
-    if (bytes_) {
-      std::vector<Location> starts(taps.size());
-      std::ranges::transform(taps, starts.begin(), [&](int tap) { return a + tap; });
-      return bytes_->load(factors[0], starts);
+  int vectors_of(int channels) const {
+    return conf_.dot == Dot::s16 ? 2 : e_.vectors_for(channels);
+  }
+
+  int b_offset(const Use& use, int first, int i) const {
+    const int b_vector = e_.lanes() * conf_.b_channel;
+    if (conf_.dot == Dot::s16) return first * b_vector + (2 * use.product + i) * e_.vector_bytes();
+    return (first + i) * b_vector + use.product * e_.vector_bytes();
+  }
+
+  // What loading and multiplying take. With 16 registers, that is all that a tile leaves.
+  int temporaries() const {
+    if (bytes_) return bytes_->temporaries();
+    if (!e_.has(Feature::avx2)) return e_.free_vecs();
+    return conf_.dot == Dot::s16 ? 2 + e_.dot_temporaries(conf_.dot) : 2;
+  }
+
+  void load_factors(Windows& a, const Taps& taps, int channel, int count,
+                    const ByteInterleaver::Use& use) {
+    const auto start = [&](int i) { return a.at(taps.at(i), channel); };
+    if (bytes_) return bytes_->load(static_cast<int>(taps.size()), start, count, use);
+    require(std::cmp_equal(taps.size(), together()), "a product fills a lane");
+    const auto factors = e_.vecs(together());
+    if (conf_.dot == Dot::f32) {
+      load_raw(e_, factors[0], Elements::from(start(0), DataType::f32, count));
+    } else {
+      e_.move(factors[1], e_.ptr[start(0)]);
+      e_.interleave_words(factors[0], factors[1], factors[1], e_.ptr[start(1)]);
     }
-    require(std::cmp_equal(taps.size(), together_), "a product fills a lane");
-    e_.move(factors.back(), e_.ptr[a + taps[0]]);
-    if (together_ == 2)
-      e_.interleave_words(factors[0], factors[1], factors[1], e_.ptr[a + taps[1]]);
+    for (int i = 0; i < together(); ++i) use(i, factors[i]);
   }
 
   const DepthwiseConf& conf_;
   Emitter e_;
-  int element_bytes_;
-  int together_;  // the vectors of sums that one load of A feeds
   std::optional<ByteInterleaver> bytes_;
 };
 
 }  // namespace
 
 Words DepthwiseConf::words() const {
-  Words words{"a", "a_row", "b"};
+  Words words{"b"};
+  windows.add_words(words);
   TilingConf::add_words(words);
   add_tap_words(words, tap_levels, {"a", "b"});
   epilogue.add_words(words);

@@ -34,10 +34,10 @@ class GemmGenerator {
   StaggeredSegment segment() const { return {conf_.terms, conf_.b_term}; }
   bool has_couples() const { return conf_.dot == Dot::safe_u8s8 && segment().has_couples(); }
 
-  void start_sums(const Tile& tile) {
+  void start_sums(Tile& tile) {
     // Where a product takes an addition of its own, the first of a single tap needs none.
     from_zero_ = !conf_.start && conf_.tap_levels == 0 && conf_.terms > 0 && !has_couples() &&
-                 e_.dot_temporaries(conf_.dot) > 0;
+                 e_.dot_temporaries(conf_.dot) > 0 && count_offsets(conf_.epilogue) == 0;
     if (conf_.start) {
       Cursor sums(e_, *conf_.start, tile.position);
       for (int pixel = 0; pixel < tile.pixels; ++pixel) {
@@ -45,7 +45,7 @@ class GemmGenerator {
           sums.load(tile.at(pixel, vector), pixel, vector * tile.lanes, tile.channels_in(vector));
       }
     } else if (!from_zero_) {
-      for (const Vec& sum : tile.values) e_.zero(sum);
+      start_tile(e_, conf_.epilogue, tile);
     }
   }
 

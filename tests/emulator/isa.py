@@ -33,6 +33,7 @@ _FEATURES_BY_BIT = {
     0x200: "AMX_TILE",
     0x400: "AMX_INT8",
     0x800: "AMX_BF16",
+    0x1000: "AVX512_VBMI",
 }
 
 

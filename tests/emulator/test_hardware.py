@@ -17,6 +17,7 @@ _FLAGS_BY_ISA_BIT = {
     0x20: "avx512f avx512dq avx512bw avx512vl",
     0x40: "avx512_vnni",
     0x80: "avx512_bf16",
+    0x1000: "avx512vbmi",
 }
 _CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 HOST = sum(bit for bit, flags in _FLAGS_BY_ISA_BIT.items() if _CPU_FLAGS.issuperset(flags.split()))

@@ -11,8 +11,8 @@ from onnx import TensorProto
 import pyonednn as dnn
 from pyonednn.base.sizes import Tape
 from pyonednn.onnx.graph import F32, Layout, TensorType
-from pyonednn.onnx.passes import fuse, import_model, simplify, specialize
-from support.onnx_models import Net, as_written, images, operators
+from pyonednn.onnx.passes import import_model, simplify, specialize
+from support.onnx_models import Net, as_written, fuse_on_host, images, operators
 
 SHAPES = [(n, 4, h, w) for n, h, w in itertools.product((1, 3), (3, 4, 9), (3, 5, 8, 9, 30))]
 HALVING = {"kernel_shape": [3, 3], "strides": [2, 2]}
@@ -90,7 +90,7 @@ def test_one_specialization_serves_every_shape(name, first):
     batch, height, width = (tape.leaf(first[axis], f"dim{axis}") for axis in (0, 2, 3))
     graph.types[graph.inputs["x"]] = TensorType((batch, 4, height, width), F32)
     specialize(graph)
-    fuse(graph)
+    fuse_on_host(graph)
     slots = [tape.slot(size) for size in graph.shape(*graph.outputs.values())]
     recorded = tape.finish()
     for shape in SHAPES:

@@ -9,7 +9,8 @@ from pyonednn import _native
 from pyonednn.base.cpu import Cpu
 
 HOST = Cpu.host()
-# The ISAs above these differ from them only for 16-bit floats and tiles.
+VBMI = int(_native.Feature.avx512_vbmi)
+# The ISAs above these differ from them only for 16-bit floats, tiles and VBMI.
 INT8_ISAS = tuple(isa for isa in dnn.Isa if isa.features <= dnn.Isa.avx512_core_vnni.features)
 
 used = {"hardware": set(), "emulated": set()}
@@ -30,11 +31,15 @@ def shared_emulator():
 
 
 def engine_for(isa, threads=1, *, emulate=False, cache=0):
-    """`emulate` checks a kernel that the hardware could run. A small `cache` forces many blocks."""
+    """`emulate` checks a kernel that the hardware could run. A small `cache` forces many blocks.
+
+    Its CPU has VBMI from avx512_core_bf16 on, as nearly all real ones do.
+    """
     isa = dnn.Isa(isa)
-    emulate = emulate or not on_hardware(isa)
+    features = isa.features | (VBMI if isa.includes("avx512_core_bf16") else 0)
+    emulate = emulate or not on_hardware(isa) or bool(features & ~HOST.features)
     used["emulated" if emulate else "hardware"].add(str(isa))
-    cpu = Cpu(isa.features, "a test CPU", l1=cache // 4, l2=cache)
+    cpu = Cpu(features, "a test CPU", l1=cache // 4, l2=cache)
     return dnn.Engine._with(cpu, shared_emulator() if emulate else None, threads=threads)
 
 

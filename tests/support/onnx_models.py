@@ -1,5 +1,6 @@
 """Builds small ONNX models, quantizes them, and runs them as written in ONNX Runtime."""
 
+import functools
 import math
 import os
 import tempfile
@@ -14,8 +15,10 @@ import onnxruntime
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
+from pyonednn import Engine
 from pyonednn.onnx.graph import TensorType
 from pyonednn.onnx.passes import fuse, import_model, simplify, specialize
+from pyonednn.onnx.run.calls import apply_eltwise
 
 
 class Net:
@@ -179,5 +182,9 @@ def fused_nodes(model, **feeds):
     for name, value in graph.inputs.items():
         graph.types[value] = TensorType(feeds[name].shape, feeds[name].dtype)
     specialize(graph)
-    fuse(graph)
+    fuse_on_host(graph)
     return graph.nodes
+
+
+def fuse_on_host(graph):
+    fuse(graph, functools.partial(apply_eltwise, Engine()))

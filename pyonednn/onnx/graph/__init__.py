@@ -3,7 +3,15 @@
 from pyonednn.onnx.graph.builder import Builder, Input
 from pyonednn.onnx.graph.graph import Graph, bodies
 from pyonednn.onnx.graph.layout import Layout
-from pyonednn.onnx.graph.node import EpilogueStep, Node, NodeRefusal, OperandStep, Origin, PastLimit
+from pyonednn.onnx.graph.node import (
+    EpilogueStep,
+    Node,
+    NodeRefusal,
+    OperandStep,
+    Origin,
+    PastLimit,
+    Rescaling,
+)
 from pyonednn.onnx.graph.operator import Operator
 from pyonednn.onnx.graph.request import PrimitiveRequest, Role, broadcasting
 from pyonednn.onnx.graph.rewriter import Rewriter
@@ -48,6 +56,7 @@ __all__ = [
     "PastLimit",
     "PrimitiveRequest",
     "Quantization",
+    "Rescaling",
     "Rewriter",
     "Role",
     "Shape",

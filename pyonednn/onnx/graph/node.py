@@ -27,6 +27,13 @@ class OperandStep(NamedTuple):
 EpilogueStep: TypeAlias = Eltwise | OperandStep
 
 
+class Rescaling(NamedTuple):
+    """`f32(sum + offset) * scale`, with one of each for every channel of an int8 product."""
+
+    scales: Array
+    offsets: Array
+
+
 class NodeRefusal(Unimplemented):
     """The records of some nodes cannot take them. The model may yet load without those records."""
 
@@ -81,6 +88,10 @@ class Node:
     """By the input's position."""
     epilogue: tuple[EpilogueStep, ...] = ()
     quantize: Quantization | None = None
+    rescaling: Rescaling | None = None
+    """What comes before the epilogue."""
+    table: Array | None = None
+    """What each byte of the output then becomes, by its bits."""
     reads: list[ValueId] = field(init=False)
     """Its inputs, its parameters and its epilogue's operands."""
 

@@ -53,6 +53,8 @@ class Operator:
     primitive: Callable[..., Any] | None = None
     """`primitive(node, graph)` gives a `PrimitiveRequest`. The node then runs as generated code,
     and can dequantize, have an epilogue and quantize."""
+    terms: Callable[..., float] | None = None
+    """`terms(result, *inputs)`, on shapes: the products in each element of a result, on average."""
 
     # Traits
     is_product: bool = False
@@ -70,6 +72,8 @@ class Operator:
     selects: bool = False
     """It only picks elements of its first input, at most by their order, so it may do so on
     quantized ones."""
+    gathers: bool = False
+    """It reads only as much of its first input as it writes."""
     broadcasts: bool = False
     """It only repeats elements, so that as a constant its output takes no memory."""
     reads_contents: bool = True

@@ -55,6 +55,7 @@ ATTENTION = Operator(
     dtype=only_f32,
     shape=lambda query, key, value, mask, **_: (*query[:-1], value[-1]),
     primitive=_attention,
+    terms=lambda y, query, key, value, *_: value[-2] * (1 + query[-1] / y[-1]),
     along_rows=True,
 )
 """Its query has all of the result's batch dims."""

@@ -74,7 +74,7 @@ def _gather_request(node: Node, graph: Graph) -> PrimitiveRequest:
 
 
 _GATHER_ROWS = Operator(
-    "GatherRows", dtype=gathered_type, shape=gathered, primitive=_gather_request
+    "GatherRows", dtype=gathered_type, shape=gathered, primitive=_gather_request, gathers=True
 )
 
 

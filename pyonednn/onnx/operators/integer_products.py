@@ -193,6 +193,7 @@ def _define(product: Operator, axes: tuple[int, int]) -> Operator:
         shape=shape,
         lower=functools.partial(_lower, product),
         primitive=functools.partial(_request, product),
+        terms=product.terms,
         is_product=True,
         slides=product.slides,
     )

@@ -53,6 +53,10 @@ MAP = Operator("Map", dtype=only_f32, primitive=_reorder)
 """Only its dequantization, epilogue and quantization. With none of them, it is a copy."""
 
 
+LOOKUP = Operator("Lookup", primitive=_reorder, dequantizes=False)
+"""Only its table."""
+
+
 def _binary(node: Node, graph: Graph) -> PrimitiveRequest:
     result = graph.shape(node.output) or (1,)
     roles = {f"src{i}": Role(i, broadcasting(graph.shape(node.input(i)), result)) for i in (0, 1)}

@@ -1,5 +1,6 @@
 """Convolutions and matrix products."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -70,6 +71,7 @@ CONV = define(
     dtype=only_f32,
     shape=_conv_shape,
     primitive=_convolution,
+    terms=lambda y, x, w, *_: math.prod(w[1:]),
     is_product=True,
     slides=True,
 )
@@ -121,6 +123,7 @@ CONV_TRANSPOSE = define(
     shape=_conv_transpose_shape,
     lower=_quantize_each_group,
     primitive=_deconvolution,
+    terms=lambda y, x, w, *_: math.prod(x) * math.prod(w[1:]) / math.prod(y),
     is_product=True,
     slides=True,
 )
@@ -166,6 +169,7 @@ MATMUL: Operator = define(
     shape=_matmul_shape,
     lower=_vectors_as_matrices,
     primitive=_matmul,
+    terms=lambda y, x, *_: x[-1],
     along_rows=True,
     is_product=True,
 )

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from decimal import Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -20,17 +19,18 @@ from pyonednn.onnx.graph import (
     ValueId,
 )
 from pyonednn.onnx.operators.copies import PAD, pad_widths
-from pyonednn.onnx.operators.pointwise import BINARY, MAP, only_quantizes
+from pyonednn.onnx.operators.pointwise import BINARY, MAP
 from pyonednn.onnx.operators.products import CONV, CONV_TRANSPOSE
 from pyonednn.onnx.operators.views import RESHAPE
 from pyonednn.onnx.passes.epilogues import grow_epilogues
 from pyonednn.onnx.passes.quantization import per_tensor_dequantizer
 from pyonednn.onnx.passes.recognition import recognize
+from pyonednn.onnx.passes.rescaling import rescale
 from pyonednn.onnx.passes.sharing import share_repeated_nodes
+from pyonednn.onnx.passes.tables import ApplyEltwise, absorb_tables, make_tables
 from pyonednn.values.post_ops import Eltwise
 
 _GATED = {"logistic": "swish", "hardsigmoid": "hardswish"}
-_TEN_DIGITS = Context(prec=10, traps=[])
 _MODERATE = 2.0**40
 # Each step with a constant operand, as a factor and a shift.
 _AFFINE: dict[str, Callable[[Array], tuple[Any, Any]]] = {
@@ -41,17 +41,21 @@ _AFFINE: dict[str, Callable[[Array], tuple[Any, Any]]] = {
 }
 
 
-def fuse(graph: Graph, *, as_written: bool = False) -> None:
+def fuse(graph: Graph, apply: ApplyEltwise, *, as_written: bool = False) -> None:
     """With `as_written`, each quantization stays a node of its own, which divides and rounds."""
     recognize(graph, as_written)
     _absorb_padding(graph)
     _absorb_dequantizers(graph)
-    _join_gates(graph, as_written)
+    if not as_written:
+        make_tables(graph, apply)
+    _join_gates(graph)
     grow_epilogues(graph, exact=as_written)
     graph.keep([_without_idle_clamps(_with_affine_folded(graph, node)) for node in graph.nodes])
+    rescale(graph)
     # Whether a node changes nothing depends on sizes, so it goes only once all bits are decided.
     if _drop_idle_nodes(graph):
         grow_epilogues(graph, exact=True)
+    absorb_tables(graph)
     share_repeated_nodes(graph)
 
 
@@ -118,46 +122,26 @@ def _absorb_dequantizers(graph: Graph) -> None:
     graph.keep(graph.nodes)
 
 
-def _join_gates(graph: Graph, as_written: bool) -> None:
+def _join_gates(graph: Graph) -> None:
     """`x * sigmoid(x)` becomes a swish, and likewise for the hard ones."""
-    writers, readers = graph.writers(), graph.readers()
+    writers = graph.writers()
     for index, node in enumerate(graph.nodes):
         if node.op is BINARY and node.attrs["algorithm"] == "mul":
-            is_rounded = all(reader and only_quantizes(reader) for reader in readers[node.output])
-            if len(node.dequantize) == 2 and (as_written or not is_rounded):
-                continue  # Only a new rounding may make up for the gate's.
             graph.nodes[index] = _as_swish(writers, node, 0) or _as_swish(writers, node, 1) or node
     graph.keep(graph.nodes)
 
 
 def _as_swish(writers: dict[ValueId, Node], product: Node, side: int) -> Node | None:
     x, x_how = product.input(side), product.dequantize.get(side)
-    gate, gate_how = writers.get(product.input(1 - side)), product.dequantize.get(1 - side)
-    if gate and gate_how:
-        is_inverse = only_quantizes(gate) and gate.quantize == gate_how
-        gate = writers.get(gate.source) if is_inverse else None
+    gate = None if 1 - side in product.dequantize else writers.get(product.input(1 - side))
     if not gate or gate.op is not MAP or (gate.source, gate.dequantize.get(0)) != (x, x_how):
         return None
     match gate.epilogue:
-        case [Eltwise(algorithm, alpha, beta) as function] if algorithm in _GATED:
-            if gate_how and not (x_how and _never_clamps(function, x_how, gate_how)):
-                return None
+        case [Eltwise(algorithm, alpha, beta)] if algorithm in _GATED:
             swish = Eltwise(_GATED[algorithm], 1 if algorithm == "logistic" else alpha, beta)
             origins = gate.origins + product.origins
             return replace(gate, outputs=product.outputs, origins=origins, epilogue=(swish,))
     return None
-
-
-def _never_clamps(gate: Eltwise, x: Quantization, y: Quantization) -> bool:
-    """Whether `y` has room for the gate of every value that `x` can hold."""
-    if not (x.has_limits and y.has_limits):
-        return False
-    if gate.algorithm == "logistic":  # Decimal's exp, unlike the C library's, is the same anywhere.
-        ends = [1 / (1 + float(Decimal(min(-end, 99)).exp(_TEN_DIGITS))) for end in x.limits]
-    else:
-        ends = [min(max(end * gate.alpha + gate.beta, 0), 1) for end in x.limits]
-    (low, high), half_step = y.limits, y.scales[0] / 2
-    return low - half_step < min(ends) and max(ends) < high + half_step
 
 
 def _is_moderate(factors: Array) -> bool:

@@ -1,5 +1,6 @@
 """Turns an operator's request into a primitive descriptor, and finds each of its arguments."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,11 +28,12 @@ from pyonednn.onnx.graph import (
 )
 from pyonednn.onnx.run.placement import Place
 from pyonednn.onnx.run.weights import Arrangement, Weights
+from pyonednn.primitives.pointwise.reorder import Reorder
 from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory, MemoryDesc
 from pyonednn.values.post_ops import PostOps
-from pyonednn.values.post_ops.entries import BinaryOp, PostOp, Prelu, Sum
+from pyonednn.values.post_ops.entries import BinaryOp, Eltwise, Lookup, PostOp, Prelu, Rescale, Sum
 
 
 class Tensors(NamedTuple):
@@ -60,6 +62,19 @@ class PrimitiveCall(NamedTuple):
 def primitive_call(request: PrimitiveRequest, tensors: Tensors, engine: Engine) -> PrimitiveCall:
     """Constant weights are packed for it, unless they have been already."""
     return _Collector(request, tensors, engine).finish()
+
+
+def apply_eltwise(engine: Engine, function: Eltwise, values: Array) -> Array:
+    """For a few f32 values that a plan is made with."""
+    results = np.empty_like(values)
+    _eltwise(engine._single, function, len(values)).execute(src=values, dst=results)
+    return results
+
+
+@functools.lru_cache(maxsize=64)
+def _eltwise(engine: Engine, function: Eltwise, count: int) -> Reorder:
+    desc, attr = MemoryDesc((count,), F32), PrimitiveAttr(post_ops=PostOps([function]))
+    return Reorder(Reorder.PrimitiveDesc(src=desc, dst=desc, attr=attr, engine=engine))
 
 
 class _Collector:
@@ -153,8 +168,17 @@ class _Collector:
                     )
 
     def _post_ops(self) -> PostOps:
-        steps = self._request.node.epilogue
-        return PostOps([self._post_op(f"post_ops.{i}", step) for i, step in enumerate(steps)])
+        node = self._request.node
+        entries: list[PostOp] = []
+        if node.rescaling:
+            self._arguments["post_ops.0"], self._arguments["post_ops.0.shift"] = node.rescaling
+            entries.append(Rescale())
+        for step in node.epilogue:
+            entries.append(self._post_op(f"post_ops.{len(entries)}", step))
+        if node.table is not None:
+            self._arguments[f"post_ops.{len(entries)}"] = Lookup.operand(node.table)
+            entries.append(Lookup())
+        return PostOps(entries)
 
     def _post_op(self, name: str, step: EpilogueStep) -> PostOp:
         if not isinstance(step, OperandStep):

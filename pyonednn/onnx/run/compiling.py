@@ -1,5 +1,6 @@
 """Makes a plan: runs the passes on open sizes, places the tensors, and turns nodes into steps."""
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,11 +14,12 @@ from pyonednn.onnx.graph import BYTES, F32, S32, Array, Graph, Node, Origin, Ten
 from pyonednn.onnx.operators import MAP
 from pyonednn.onnx.operators.sources import SIZES
 from pyonednn.onnx.passes import fuse, specialize
-from pyonednn.onnx.run.calls import PrimitiveCall, Tensors, primitive_call
+from pyonednn.onnx.run.calls import PrimitiveCall, Tensors, apply_eltwise, primitive_call
 from pyonednn.onnx.run.frame import reference
 from pyonednn.onnx.run.interface import Port
+from pyonednn.onnx.run.labels import OpenType, StepLabel
 from pyonednn.onnx.run.placement import Place, place
-from pyonednn.onnx.run.plan import ModelPlan, OpenType, StepLabel
+from pyonednn.onnx.run.plan import ModelPlan
 from pyonednn.onnx.run.steps import CheckedStep, ModelStep, NativeSteps, NumpyStep
 from pyonednn.onnx.run.weights import Weights
 from pyonednn.values.engine import Engine
@@ -98,7 +100,7 @@ def compile_plan(model: Model, request: Request, engine: Engine) -> ModelPlan:
         attrs = {"elements": elements, "shape": array.shape, "dtype": array.dtype}
         graph.nodes.insert(0, Node(SIZES, (), (value,), (Origin("sizes", "Input"),), attrs))
     specialize(graph)
-    fuse(graph, as_written=model.as_written)
+    fuse(graph, functools.partial(apply_eltwise, engine), as_written=model.as_written)
     return _Compiler(graph, weights, tape, engine, is_checked).finish(model.leaves(request))
 
 
@@ -131,7 +133,9 @@ class _Compiler:
             step, implementation = NumpyStep.of(node, self._tensors, self._tape), "numpy"
         self._steps.append(step)
         name, result = node.origins[0].name, self._open_type(node.output)
-        self._labels.append(StepLabel(name, _operators(node), implementation, result))
+        op = None if isinstance(step, NumpyStep) else node.op
+        reads = [self._open_type(value) for value in node.reads] if op else []
+        self._labels.append(StepLabel(name, _operators(node), implementation, result, op, reads))
 
     def _primitive_step(self, call: PrimitiveCall) -> ModelStep:
         constants = {

@@ -5,34 +5,15 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from pyonednn import _native
-from pyonednn.onnx.graph import Array, DType
+from pyonednn.onnx.graph import Array
 from pyonednn.onnx.run.arenas import Arenas
 from pyonednn.onnx.run.frame import Reference, RunFrame
+from pyonednn.onnx.run.labels import OpenType, StepLabel
 from pyonednn.onnx.run.steps import ModelStep, NativeSteps
-
-
-class OpenType(NamedTuple):
-    """A tensor's type, with a slot of a run's sizes for each dim."""
-
-    slots: tuple[int, ...]
-    dtype: DType
-
-    def shape(self, sizes: _native.Sizes) -> tuple[int, ...]:
-        return tuple(map(sizes.__getitem__, self.slots))
-
-
-class StepLabel(NamedTuple):
-    """What `explain` and `profile` say of a step."""
-
-    name: str
-    operator: str
-    implementation: str
-    result: OpenType
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,9 @@ from pyonednn.onnx.graph import Graph, Node, ValueId, bodies
 from pyonednn.onnx.load.value_types import type_name
 from pyonednn.onnx.passes import split
 from pyonednn.onnx.run.interface import Port
+from pyonednn.onnx.run.labels import StepTime
 from pyonednn.onnx.run.plan import ModelPlan
-from pyonednn.onnx.run.segment import Host, Row, Segment, StepTime
+from pyonednn.onnx.run.segment import Host, Row, Segment
 
 UNREPRODUCIBLE = "not reproducible"
 

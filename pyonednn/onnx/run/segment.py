@@ -9,19 +9,11 @@ from pyonednn.onnx.passes import MOST_SIZES, decisive_inputs, simplify
 from pyonednn.onnx.run.arenas import Arenas
 from pyonednn.onnx.run.compiling import Model, Request, compile_plan
 from pyonednn.onnx.run.interface import Port, disagreement
+from pyonednn.onnx.run.labels import StepTime
 from pyonednn.onnx.run.plan import ModelPlan
 from pyonednn.onnx.run.plan_cache import Covered, PlanCache
 from pyonednn.onnx.run.weights import detach_weights
 from pyonednn.values.engine import Engine
-
-
-class StepTime(NamedTuple):
-    """One step of a run. `operator` lists the model's operators that it joins."""
-
-    name: str
-    operator: str
-    implementation: str
-    seconds: float
 
 
 class Row(NamedTuple):
@@ -75,9 +67,7 @@ class Segment:
         seconds: list[float] | None = None if times is None else []
         results = plan.run(sizes, feeds, self._arenas, names, seconds)
         if times is not None and seconds:
-            times += [
-                StepTime(*label[:3], s) for label, s in zip(plan.labels, seconds, strict=True)
-            ]
+            times += [label.timed(sizes, s) for label, s in zip(plan.labels, seconds, strict=True)]
         return results
 
     def prepare(self, arrays: Sequence[Array]) -> None:
@@ -94,7 +84,7 @@ class Segment:
                 way,
                 f"{'x'.join(map(str, result.shape(sizes)))} {result.dtype}".lstrip(),
             )
-            for name, operator, way, result in plan.labels
+            for name, operator, way, result, *_ in plan.labels
         ]
         return rows, sizes[plan.arena_slot]
 

@@ -16,8 +16,9 @@ from pyonednn.onnx.load import model_file
 from pyonednn.onnx.passes import import_model, unreproducible
 from pyonednn.onnx.run.arenas import Arenas
 from pyonednn.onnx.run.interface import NodeArg, Port, checked_feeds, listed
+from pyonednn.onnx.run.labels import StepTime
 from pyonednn.onnx.run.routine import UNREPRODUCIBLE, Routine, runnable
-from pyonednn.onnx.run.segment import Host, Row, Segment, StepTime
+from pyonednn.onnx.run.segment import Host, Row, Segment
 from pyonednn.values.engine import Engine
 from pyonednn.values.value import reduce_to
 

@@ -59,8 +59,10 @@ class CheckedStep(NamedTuple):
             value = held if isinstance(held, Memory) else frame.array(held)
             if declared.key is None:
                 keywords[declared.keyword] = value
-            else:
+            elif declared.part is None:
                 keywords.setdefault(declared.keyword, {})[declared.key] = value
+            else:
+                keywords.setdefault(declared.keyword, {}).setdefault(declared.key, []).append(value)
         self.primitive.execute(**keywords)
 
 

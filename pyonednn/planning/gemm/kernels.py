@@ -70,7 +70,7 @@ class VectorGemm:
         if not isinstance(terms, int):
             words["term_groups"], words["odd_terms"] = divmod(terms, GEMM_UNROLL)
         conf = GemmConf(
-            isa=s.isa.features,
+            isa=s.features,
             dot=Dot.safe_u8s8 if self.dot.is_staggered else self.dot,
             tiling=TilingConf(
                 outputs.pixels.every_piece(self.tile.pixels),
@@ -105,7 +105,7 @@ class AmxGemm:
     def call(self, s: ScheduleBuilder, operands: Operands, outputs: Outputs) -> None:
         words = _words(operands, outputs)
         conf = AmxGemmConf(
-            isa=s.isa.features,
+            isa=s.features,
             a_type=self._a_type,
             tiling=TilingConf(
                 outputs.pixels.pieces(self.tile.pixels, _AMX_TAILS),

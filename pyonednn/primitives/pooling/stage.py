@@ -130,7 +130,7 @@ class PoolingStage(LayerStage):
             strides=(*outer, 1, pixel, channel_stride),
         )
         conf = PoolingConf(
-            isa=s.isa.features,
+            isa=s.features,
             fold=self._fold,
             tiling=TilingConf(
                 sorted({self._tile.pixels, 1}, reverse=True),
@@ -152,7 +152,7 @@ def _lowest(s: ScheduleBuilder, src: View) -> View:
 
 
 def _stores_bytes_unchanged(layer: Layer) -> bool:
-    src, (dst, steps, zero_point, _) = layer.src, layer.epilogue
+    src, (dst, steps, zero_point, *_) = layer.src, layer.epilogue
     are_bytes = all(v.size == 1 and v.is_adjacent(-1) and not v.blocks for v in (src, dst))
     return are_bytes and src.dtype == dst.dtype and not steps and zero_point is None
 

@@ -98,7 +98,7 @@ class _Gradients(Stage):
             adding = (Combine("add", views.diff_weights),) if self.partial_bytes else ()
             frame, words = walk.frame(region)
             conf = PreluBackwardConf(
-                isa=s.isa.features,
+                isa=s.features,
                 tiling=self._tile.tiling(region),
                 src=src.bind("src", frame, words),
                 weights=views.weights.bind("weights", frame, words),

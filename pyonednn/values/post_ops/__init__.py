@@ -11,8 +11,10 @@ from pyonednn.values.post_ops.entries import (
     BinaryOp,
     Depthwise,
     Eltwise,
+    Lookup,
     PostOp,
     Prelu,
+    Rescale,
     Sum,
 )
 
@@ -25,8 +27,10 @@ __all__ = [
     "DepthwiseAlgorithm",
     "Eltwise",
     "EltwiseAlgorithm",
+    "Lookup",
     "PostOp",
     "PostOps",
     "Prelu",
+    "Rescale",
     "Sum",
 ]

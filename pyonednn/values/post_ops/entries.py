@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from pyonednn.base.errors import invalid
 from pyonednn.base.exporting import public
 from pyonednn.base.parsing import S32_MAX, S32_MIN, parse_choice, parse_f32, parse_int
@@ -20,7 +22,7 @@ from pyonednn.values.post_ops.algorithms import (
 from pyonednn.values.value import Value
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
+    from numpy.typing import DTypeLike, NDArray
 
 MAX_MASK = 2**MAX_RANK - 1
 
@@ -173,9 +175,46 @@ class Depthwise(_PostOp):
         return (_masked(dst, 0b10),) * count
 
 
-PostOp = Sum | Eltwise | BinaryOp | Prelu | Depthwise
+class Rescale(_PostOp):
+    """`f32(acc + offset[c]) * scale[c]`, for a model's int8 product without scales or a bias.
+
+    It comes first. The operands are the pair (scale, offset). Its maker vouches that the sum does
+    not wrap, and that no scale passes `MOST_SCALE` in magnitude, so that the result fits s32.
+    """
+
+    __match_args__ = ()
+    MOST_SCALE = 0.5
+
+    def __init__(self) -> None:
+        self._set()
+
+    def operand_descs(self, dst: MemoryDesc) -> tuple[MemoryDesc, ...]:
+        return _masked(dst, 0b10), _masked(dst, 0b10, DataType.s32)
 
 
-def _masked(dst: MemoryDesc, mask: int) -> MemoryDesc:
+class Lookup(_PostOp):
+    """Replaces each byte that is stored with its entry in a model's table. It comes last."""
+
+    __match_args__ = ()
+
+    def __init__(self) -> None:
+        self._set()
+
+    @staticmethod
+    def operand(table: NDArray[Any]) -> NDArray[np.uint8]:
+        """For 256 entries, by their bits. src/jit/bytes.cpp explains what follows them."""
+        lower, upper = table.view(np.uint8).reshape(2, 8, 16)
+        rows = np.stack([upper, upper ^ lower])
+        rows[:, 1:] ^= rows[:, :-1].copy()
+        return np.concatenate([lower, upper, rows], axis=None)
+
+    def operand_descs(self, dst: MemoryDesc) -> tuple[MemoryDesc, ...]:
+        return (MemoryDesc((512,), DataType.u8),)
+
+
+PostOp = Sum | Eltwise | BinaryOp | Prelu | Depthwise | Rescale | Lookup
+
+
+def _masked(dst: MemoryDesc, mask: int, dtype: DataType = DataType.f32) -> MemoryDesc:
     dims = [dim if mask >> axis & 1 else 1 for axis, dim in enumerate(dst.dims)]
-    return MemoryDesc(dims, DataType.f32, "axb")
+    return MemoryDesc(dims, dtype, "axb")

@@ -143,7 +143,7 @@ shuffle("vshufi64x2 vshuff64x2", "u8 <- u8 u8", _shuffle_quarters)
 shuffle("valignd", "u4 <- u4 u4", _align_lanes)
 shuffle("valignq", "u8 <- u8 u8", _align_lanes)
 shuffle("vpermq vpermpd", "u8 <- u8", _shuffle_fours, when=has_immediate)
-for _x, _t in {"w": "i2", "d": "i4", "ps": "i4", "q": "i8", "pd": "i8"}.items():
+for _x, _t in {"b": "i1", "w": "i2", "d": "i4", "ps": "i4", "q": "i8", "pd": "i8"}.items():
     shuffle(f"vperm{_x}", f"{_t} <- {_t} {_t}", _look_up)
     shuffle(f"vpermi2{_x}", f"{_t} <- {_t} {_t} {_t}", _look_up)
     shuffle(

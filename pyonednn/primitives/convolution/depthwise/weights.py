@@ -1,15 +1,15 @@
 """The depthwise kernel's weight layout, and the patch of taps that it unrolls.
 
-For each vector of source channels it is [patch][product][channel]. With s16 a product is a pair of
-taps: two rows of one column, or, in an odd last row, two columns. With s8 it is up to four rows of
-one column, and minus the sum of each channel's weights follows at the end, as s32.
+For each vector of source channels it is [patch][product][channel]. A product takes two taps of s16
+or up to four of s8: rows of one column, or, in a last row that is left alone, columns. With s8,
+minus the sum of each channel's weights follows at the end, as s32.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pyonednn.base.integers import ceil_div
+from pyonednn.base.integers import ceil_div, round_up
 from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning import elementwise
 from pyonednn.planning.epilogue import Accumulate, Epilogue
@@ -58,14 +58,15 @@ class DepthwiseWeights(Packing):
             [(row, column) for row in stack] for stack in stacks for column in range(columns)
         ]
         if stacked < rows:
-            products += [[(stacked, left), (stacked, left + 1)] for left in range(0, columns, 2)]
+            end = round_up(columns, 2) if self.dtype == "s16" else columns
+            for left in range(0, columns, self.depth):
+                products.append([(stacked, i) for i in range(left, min(left + self.depth, end))])
         return products
 
     @property
     def _stacked_rows(self) -> int:
-        """Bytes cost a shuffle for each tap, so they gain nothing by lying side by side."""
         rows, _ = self.patch
-        return rows - rows % 2 if self.dtype == "s16" else rows
+        return rows - (rows % self.depth == 1)
 
     @property
     def product_bytes(self) -> int:
@@ -143,6 +144,6 @@ class DepthwiseWeights(Packing):
         target = View(packed, self.dtype, strides, (channels, (), lane, ()))
         yield (*outer, stacked, columns), source, target
         if stacked < rows:
-            last_row = packed + stacked // 2 * columns * product
+            last_row = packed + stacked // self.depth * columns * product
             target = View(last_row, self.dtype, strides, (channels, (), (), lane))
             yield (*outer, 1, columns), source.at((0, 0, stacked, 0)), target

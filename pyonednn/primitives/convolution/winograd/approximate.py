@@ -99,6 +99,6 @@ class ApproximateWeights(Planes):
         offset = View.constant(s, "s32", -128, 1)._replace(dtype=dtype)
         return Arithmetic(
             Conversion(dtype, offset=offset if self.signed_source else None),
-            WinogradSrcConf(s.isa.features, _F2.source, dtype, quarters=True, offsets=_OFFSETS),
+            WinogradSrcConf(s.features, _F2.source, dtype, quarters=True, offsets=_OFFSETS),
             start=View(weights + self.trailer, "s32", (self._sums_bytes, 4)),
         )

@@ -116,7 +116,7 @@ class ExactWeights(Planes):
         if self.parts > 1:
             safe = _safe_magnitude(attr)
             in_parts = s.read(weights + self._magnitude_offset, safe, safe + 1) - safe
-        source = WinogradSrcConf(s.isa.features, _F4.source)
+        source = WinogradSrcConf(s.features, _F4.source)
         if not _is_centred(attr):
             return Arithmetic(zero_points.widening(s, attr, "s16", self.inputs), source, in_parts)
 

@@ -164,7 +164,7 @@ class Planes(Packing):
         with s.loop(ceil_div(plane, _TASK_BYTES), parallel=True) as task:
             start = task * _TASK_BYTES
             s.call(
-                WinogradSrcConf(s.isa.features, matrix),
+                WinogradSrcConf(s.features, matrix),
                 tiles=1,
                 vectors=s.clamp(plane - start, hi=_TASK_BYTES // vector, divisor=vector),
                 **grid_words("in", source + start, 0, len(matrix[0]) * plane, plane),

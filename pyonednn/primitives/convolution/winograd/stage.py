@@ -207,7 +207,7 @@ class WinogradStage(Stage):
         if correction := self._arithmetic.correction:
             epilogue = epilogue.after(Accumulate(correction.with_axes((None, None, None, 0))))
         conf = WinogradDstConf(
-            isa=s.isa.features,
+            isa=s.features,
             matrix=transforms.result,
             factor=transforms.factor,
             shift=transforms.shift,
