@@ -2,7 +2,7 @@
 # make test      build, lint, type-check and test
 # make fuzz      run the property tests on many more examples, with fresh seeds
 # make sanitize  run the tests under ASan and UBSan, and the thread pool's under TSan
-# make bench     install oneDNN under build/ and race it; BENCH="direct --layers" picks tables
+# make bench     install the peers and race them; BENCH="direct --layers" picks tables
 # make digests   renew the digests that tie results' bits to NUMERICS_VERSION
 # make format    apply the formatters
 # make lock      move requirements.lock to the newest releases; LOCK= only follows pyproject.toml
@@ -14,6 +14,8 @@ CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v 
 ONEDNN_PREFIX ?= build/peer
 JOBS ?= $(shell nproc)
 LOCK ?= --upgrade
+# No CUDA build has this suffix. Later releases may drop the quantized modules that are raced.
+PYTORCH := torch==2.13.0+cpu
 
 BIN := $(CURDIR)/.venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
@@ -68,8 +70,16 @@ sanitize-address sanitize-thread: sanitize-%: $(TOOLS)
 	cp build/$*/_native*.so build/$*/tree/pyonednn
 	cd build/$*/tree && export PYTHONPATH=$$PWD && $(RUN)
 
-bench: $(ONEDNN_PREFIX)/lib/libdnnl.so .venv/bench.installed build
+bench: build
+	peers=$$($(BIN)/python -m benchmarks --list-peers $(BENCH)) && $(MAKE) $(TOOLS) $$peers
 	$(BIN)/python -m benchmarks --peer $(ONEDNN_PREFIX) $(BENCH)
+
+.PHONY: peer-onednn peer-runtimes peer-pytorch
+peer-onednn: $(ONEDNN_PREFIX)/lib/libdnnl.so
+peer-runtimes: .venv/bench.installed
+peer-pytorch: | .venv/pyvenv.cfg
+	$(INSTALL) $(PYTORCH) || echo "The tables go on without PyTorch. To race it, \
+	set PIP_EXTRA_INDEX_URL to PyTorch's own index of CPU builds."
 
 build: $(TOOLS)
 	$(BIN)/cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release \

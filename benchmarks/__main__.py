@@ -58,14 +58,16 @@ def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
         "--models",
         type=Path,
         metavar="DIR",
-        help="for `shapes` and `transformers`: each .onnx file in this folder",
+        help="for `shapes`, `transformers` and `vision`: each .onnx file in this folder",
     )
     add("--requests", type=int, default=200, metavar="N", help="they send N (default: 200)")
+    add("--list-peers", action="store_true", help="only name the make targets that the tables need")
     if parser.parse_args().quick:
         parser.set_defaults(**vars(parser.parse_args(QUICK.split())))
     arguments = vars(parser.parse_args())
     del arguments["quick"]
     names = arguments.pop("tables") or list(known)
+    only_lists_peers = arguments.pop("list_peers")
     options = Options(**arguments)
     if unknown := [name for name in names if name not in known]:
         parser.error(f"no table {unknown[0]!r}; choose from {', '.join(known)}")
@@ -75,6 +77,9 @@ def parse_arguments(known: dict[str, Table]) -> tuple[list[str], Options]:
         parser.error("--rounds must be at least 1")
     if options.requests < 2:
         parser.error("--requests must be at least 2")
+    if only_lists_peers:
+        print(*sorted({peer for name in names for peer in known[name].peers}))
+        parser.exit()
     return names, options
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.peak import peak_gops
 from benchmarks.race import Entry, Result, race
-from benchmarks.table import Cells, Options, VoidMeasurement, markdown, thread_count
+from benchmarks.table import Cells, Options, Peer, VoidMeasurement, markdown, thread_count
 from benchmarks.worker import Worker
 from benchmarks.workload import Workload
 
@@ -64,6 +64,8 @@ class Measurement(NamedTuple):
 
 @dataclass(frozen=True)
 class RatioTable:
+    peers = (Peer.onednn,)
+
     title: str
     rows: Sequence[Row]
     # Puts a second oneDNN in our place.

@@ -1,7 +1,7 @@
 """The libraries that run a whole network, each in a process of its own."""
 
 import functools
-import importlib
+import importlib.util
 import re
 import statistics
 import time
@@ -107,6 +107,10 @@ class PyTorch(Runtime):
         warnings.filterwarnings("ignore", ".*deprecated")
         network = torch.jit.load(model)
         return lambda feed: network(torch.from_numpy(feed[INPUT])).numpy()
+
+
+def has_pytorch() -> bool:
+    return importlib.util.find_spec(PyTorch.module) is not None
 
 
 class Loaded(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import Protocol
 
@@ -13,6 +14,14 @@ Cells = dict[str, object]
 
 class VoidMeasurement(Exception):
     """The sides did not do the same work under the same terms, so their times mean nothing."""
+
+
+class Peer(StrEnum):
+    """What a table needs installed. Each has its target in the Makefile."""
+
+    onednn = "peer-onednn"
+    runtimes = "peer-runtimes"
+    pytorch = "peer-pytorch"
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,9 @@ class Table(Protocol):
 
     @property
     def title(self) -> str: ...
+
+    @property
+    def peers(self) -> Sequence[Peer]: ...
 
     def blocks(self, options: Options) -> Iterator[str]:
         """Measures, and yields paragraphs and tables of Markdown as they become known."""

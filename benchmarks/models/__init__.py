@@ -17,15 +17,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = 
 os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"
 
 CALIBRATING_IMAGES = 8
-DEPLOYED = (
-    "ocr_rec-qdq",
-    "ocr_cls-qdq",
-    "efficientnet_b0-qdq",
-    "mobilenet_v2-qdq",
-    "mobilenet_v3-qdq",
-    "resnet50-qdq",
-    "yolov8n-qdq",
-)
+_VISION = ("efficientnet_b0", "mobilenet_v3", "ocr_cls", "ocr_det", "ocr_rec", "unet", "yolov8n")
+VISION = tuple(f"{network}-qdq" for network in _VISION)
+VISION_IN_F32 = tuple(f"{network}-f32" for network in _VISION)
+DEPLOYED = (*VISION, "mobilenet_v2-qdq", "resnet50-qdq")
 TRANSFORMERS = (
     "minilm-quantized",
     "distilbert-dynamic",
@@ -48,13 +43,13 @@ def files(name: str) -> Files:
 
 
 def deployed(name: str) -> Path:
-    """A model of `DEPLOYED`. Where its dims are open, a sample feed lies beside it."""
-    network = name.removesuffix("-qdq")
+    """NETWORK-qdq or NETWORK-f32. Where its dims are open, a sample feed lies beside it."""
+    network, _, form = name.rpartition("-")
     if not network.startswith("ocr_"):
-        return files(network).int8
+        return files(network).f32 if form == "f32" else files(network).int8
     from benchmarks.models import ocr
 
-    feeds = ocr.lines(network)
+    feeds = ocr.samples(network)
     f32 = _cached(_cache() / f"{network}-f32.onnx", functools.partial(ocr.fetch, network))
     _cached(_cache() / f"{name}.npz", lambda path: np.savez(path, x=feeds[0]["x"]))
     return _cached(_cache() / f"{name}.onnx", functools.partial(quantize, f32, feeds))

@@ -1,4 +1,4 @@
-"""Classifiers, from the image to the 1000 logits."""
+"""Classifiers, from the image to the 1000 logits, and a U-Net."""
 
 from collections.abc import Callable
 
@@ -35,6 +35,7 @@ MOBILENET_V3_BLOCKS = (
     *[(960, 160, 1, 5, 240)] * 2,
 )
 FIRST_HARDSWISH_CHANNELS = 80
+UNET_SIDE, UNET_CLASSES, UNET_WIDTHS = 256, 4, (32, 64, 128, 256, 512)
 
 Activation = Callable[[Tensor], Tensor]
 
@@ -105,6 +106,21 @@ def efficientnet_b0() -> onnx.ModelProto:
     return b.model("efficientnet_b0", b.dense(features, CLASSES))
 
 
+def unet() -> onnx.ModelProto:
+    b = Builder(UNET_SIDE)
+
+    def level(x: Tensor, widths: tuple[int, ...]) -> Tensor:
+        width, *deeper = widths
+        x = b.relu(b.conv(b.relu(b.conv(x, width, 3)), width, 3))
+        if not deeper:
+            return x
+        coarse = level(b.max_pool(x, kernel=2, padding=0), tuple(deeper))
+        return level(b.concat([x, b.doubled(coarse, width)]), (width,))
+
+    scores = b.conv(level(b.image, UNET_WIDTHS), UNET_CLASSES, 1)
+    return b.model("unet", scores, UNET_SIDE, UNET_SIDE)
+
+
 def _expanded(
     b: Builder, x: Tensor, wide: int, kernel: int, stride: int, activate: Activation
 ) -> Tensor:
@@ -124,5 +140,5 @@ def _projected(b: Builder, x: Tensor, expanded: Tensor, channels: int, stride: i
 
 NETWORKS = {
     network.__name__: network
-    for network in (resnet50, mobilenet_v2, vgg16, mobilenet_v3, efficientnet_b0, yolov8n)
+    for network in (resnet50, mobilenet_v2, vgg16, mobilenet_v3, efficientnet_b0, unet, yolov8n)
 }

@@ -57,6 +57,13 @@ class Builder:
         y = self.node("Conv", x, *parameters, **geometry, pads=[kernel // 2] * 4, group=groups)
         return Tensor(y.name, channels)
 
+    def doubled(self, x: Tensor, channels: int) -> Tensor:
+        """A transposed convolution that doubles the sides."""
+        weights = self._rng.normal(0, 1 / math.sqrt(x.channels), (x.channels, channels, 2, 2))
+        bias = self._rng.normal(0, 0.1, channels)
+        y = self.node("ConvTranspose", x, *map(self.constant, (weights, bias)), strides=[2, 2])
+        return Tensor(y.name, channels)
+
     def dense(self, x: Tensor, channels: int, gain: float = RELU_GAIN) -> Tensor:
         y = self.node("Gemm", x, *self._parameters((channels, x.channels), gain), transB=1)
         return Tensor(y.name, channels)

@@ -14,12 +14,13 @@ from PIL import Image, ImageDraw, ImageFont
 from benchmarks.models.inputs import Feed
 
 WHEEL = "rapidocr-onnxruntime==1.4.4"
-# Each model's file, and the width of the lines that it was trained on.
+# Each model's file, and the width and the height of its usual image.
 MODELS = {
-    "ocr_rec": ("ch_PP-OCRv4_rec_infer.onnx", 320),
-    "ocr_cls": ("ch_ppocr_mobile_v2.0_cls_infer.onnx", 192),
+    "ocr_det": ("ch_PP-OCRv4_det_infer.onnx", (736, 736)),
+    "ocr_rec": ("ch_PP-OCRv4_rec_infer.onnx", (320, 48)),
+    "ocr_cls": ("ch_ppocr_mobile_v2.0_cls_infer.onnx", (192, 48)),
 }
-HEIGHT = 48
+LINE_SPACING = 64
 TEXTS = ("Platform 9, at 17:42", "Net weight 350 g", "Keep this side up", "Order no. 88-A/2031")
 FIRST_OPSET_WITH_CHANNEL_SCALES = 13
 
@@ -38,12 +39,14 @@ def fetch(name: str, target: Path) -> None:
         quantization.quant_pre_process(raised, target, skip_symbolic_shape=True)
 
 
-def lines(name: str) -> list[Feed]:
-    """Black on white, from -1 to 1."""
+def samples(name: str) -> list[Feed]:
+    """As many lines as fit, black on white, from -1 to 1."""
     feeds = []
-    for text in TEXTS:
-        image = Image.new("RGB", (MODELS[name][1], HEIGHT), "white")
-        ImageDraw.Draw(image).text((4, 4), text, "black", ImageFont.load_default(32))
+    for first in range(len(TEXTS)):
+        image = Image.new("RGB", MODELS[name][1], "white")
+        for line, top in enumerate(range(4, image.height, LINE_SPACING), first):
+            text = TEXTS[line % len(TEXTS)]
+            ImageDraw.Draw(image).text((4, top), text, "black", ImageFont.load_default(32))
         pixels = np.asarray(image, np.float32).transpose(2, 0, 1)[None]
         feeds.append({"x": np.ascontiguousarray(pixels / np.float32(127.5) - 1)})
     return feeds

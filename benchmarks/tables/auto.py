@@ -44,6 +44,7 @@ def compare(worker: Worker, layer: Layer, seconds: float, options: Options) -> C
 
 class AutoTable:
     title = "`auto` against the better of `direct` and `winograd`"
+    peers = ()
 
     def blocks(self, options: Options) -> Iterator[str]:
         for threads in options.thread_counts():

@@ -23,8 +23,9 @@ from benchmarks.runtimes import (
     PyTorch,
     Runner,
     Runtime,
+    has_pytorch,
 )
-from benchmarks.table import Cells, Options, VoidMeasurement, markdown, thread_count
+from benchmarks.table import Cells, Options, Peer, VoidMeasurement, markdown, thread_count
 
 OURS, ORT, ORT_EXACT, OPENVINO = "Ours", "ORT", "ORT exact", "OpenVINO"
 PYTORCH, PYTORCH_ONEDNN = "PyTorch", "PyTorch onednn"
@@ -52,16 +53,17 @@ class Outcome(NamedTuple):
 
 
 def race(model: Path, threads: int, images: list[Feed], options: Options) -> dict[str, Outcome]:
+    raced = {name: r for name, r in RUNTIMES.items() if has_pytorch() or not isinstance(r, PyTorch)}
     with ExitStack() as stack:
         runners = [
             stack.enter_context(Runner(runtime, model, threads, images[0]))
-            for runtime in RUNTIMES.values()
+            for runtime in raced.values()
         ]
         turns = [functools.partial(runner.take_turn, images[0]) for runner in runners]
         times = alternate(turns, options.seconds, options.rounds)
         return {
             name: Outcome(seconds, runner.loaded, runner.logits(images))
-            for name, runner, seconds in zip(RUNTIMES, runners, times, strict=True)
+            for name, runner, seconds in zip(raced, runners, times, strict=True)
         }
 
 
@@ -113,6 +115,7 @@ def by_runtime(corner: str, columns: Mapping[str, Column]) -> str:
 
 class NetworkTable:
     title = "Whole networks"
+    peers = (Peer.runtimes, Peer.pytorch)
 
     def blocks(self, options: Options) -> Iterator[str]:
         isa = dnn.Engine().required_isa
@@ -136,7 +139,7 @@ class NetworkTable:
         yield (
             f"int8, batch 1, {isa}. The brackets give each peer's time over ours. The peers are "
             f"ONNX Runtime {version('onnxruntime')} (ORT), OpenVINO {version('openvino')} and "
-            f"PyTorch {version('torch')}."
+            f"PyTorch {version('torch') if has_pytorch() else '(not installed)'}."
         )
         for threads, columns in speed.items():
             yield by_runtime(f"On {thread_count(threads)}", columns)

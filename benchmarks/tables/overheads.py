@@ -139,6 +139,7 @@ def summary(by_threads: Mapping[int, Costs]) -> str:
 
 class OverheadTable:
     title = "Overheads"
+    peers = ()
 
     def blocks(self, options: Options) -> Iterator[str]:
         by_threads = {}

@@ -16,7 +16,7 @@ from benchmarks import models
 from benchmarks.models.inputs import Feed
 from benchmarks.race import alternate
 from benchmarks.runtimes import OnnxRuntime, Pyonednn, Runner, Runtime, require_agreement
-from benchmarks.table import Cells, Options, markdown
+from benchmarks.table import Cells, Options, Peer, markdown
 from benchmarks.traffic import Traffic
 
 SIDES: dict[str, Runtime] = {"Ours": Pyonednn(), "ORT": OnnxRuntime()}
@@ -132,6 +132,7 @@ PARTS = (
 
 class ShapeTable:
     title = "Changing shapes, and starting"
+    peers = (Peer.runtimes,)
 
     def blocks(self, options: Options) -> Iterator[str]:
         isa = dnn.Engine().required_isa

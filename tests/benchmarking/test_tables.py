@@ -7,17 +7,15 @@ import onnx
 import pytest
 
 import pyonednn as dnn
-from benchmarks import chart, models, networks
-from benchmarks.__main__ import find_tables
+from benchmarks import chart, model_table, models, networks
+from benchmarks.__main__ import find_tables, main
 from benchmarks.layer import conv
 from benchmarks.models import qdq
 from benchmarks.models.builder import Builder
 from benchmarks.models.inputs import images
 from benchmarks.race import Entry, count_differing, paired_medians
 from benchmarks.ratio_table import RatioTable
-from benchmarks.runtimes import Loaded
 from benchmarks.table import VoidMeasurement, markdown
-from benchmarks.tables import networks as network_table
 from benchmarks.tables import overheads
 from benchmarks.workloads.convolution import Convolution, Variant
 
@@ -87,17 +85,37 @@ def test_a_table_leaves_out_its_empty_columns():
     assert markdown(rows) == "| A  | C |\n| -- | - |\n| 1  |   |\n| 22 | 0 |"
 
 
-def test_the_chart_reads_the_table_of_networks_as_it_is_printed():
-    times = dict(zip(network_table.RUNTIMES, (1, 4, 6, 5, 3, 2), strict=True))
-    outcomes = {name: network_table.Outcome(t, Loaded(0, 0, 0), None) for name, t in times.items()}
-    table = network_table.by_runtime("On 1 thread", {"A": network_table.speed_column(outcomes)})
-    assert [bar.ratio for bar in chart.bars(table + "\n")] == [4, 6, 5, 3, 2]
+def test_the_chart_reads_a_table_of_models_as_it_is_printed():
+    times = {"Ours": 0.002, "ORT": 0.008, "ORT exact": 0.012, "OpenVINO": 0.01}
+    table = markdown([{"Model": "a", "Kind": "static"} | model_table.compared(times)])
+    assert list(chart.bars(table + "\n")) == [("a", "ORT", 4), ("a", "OpenVINO", 5)]
 
 
 def test_the_chart_is_that_of_the_manuals_figures():
     page = (chart.DOCS / "performance.md").read_text()
-    assert {bar.work for bar in chart.bars(page)} > set(chart.SUITES.values())
+    assert {bar.model for bar in chart.bars(page)} > set(models.VISION)
     assert chart.draw(page) == (chart.DOCS / "speed.svg").read_text(), "python -m benchmarks.chart"
+
+
+@pytest.mark.parametrize(
+    ("tables", "peers"),
+    [
+        ("overheads", ""),
+        ("direct winograd --quick", "peer-onednn"),
+        ("vision shapes", "peer-runtimes"),
+        ("networks", "peer-pytorch peer-runtimes"),
+    ],
+)
+def test_only_the_peers_of_the_chosen_tables_are_installed(tables, peers, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["benchmarks", "--list-peers", *tables.split()])
+    with pytest.raises(SystemExit):
+        main()
+    assert capsys.readouterr().out == f"{peers}\n"
+
+
+def test_the_lock_file_holds_nothing_of_cuda():
+    lock = (chart.DOCS.parent / "requirements.lock").read_text()
+    assert not [name for name in ("torch", "cuda", "nvidia") if name in lock]
 
 
 def test_a_quantized_model_is_read_with_its_parameters_and_its_add_is_fused(tmp_path):

@@ -1,4 +1,4 @@
-"""The sdist builds a wheel, which works in a clean environment, on this CPU and on old ones."""
+"""A wheel and a git URL install into a clean environment, and work on this CPU and on old ones."""
 
 import fcntl
 import json
@@ -12,9 +12,13 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import onnx
 import pytest
 
+import pyonednn as dnn
 from pyonednn.base.cpu import Cpu
+from support import classifier
+from support.engines import vector_isa
 from support.samples import SAMPLES
 
 HERE = Path(__file__).resolve().parent
@@ -38,12 +42,17 @@ def run(folder, *command, status=0, **variables):
     return done.stderr if status else done.stdout
 
 
+def new_environment(folder):
+    """Gives the command that installs into it."""
+    run(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
+    pip = (sys.executable, "-m", "pip", "--python", PYTHON)
+    return (*pip, "install", "--no-compile", "--constraint", LOCK)
+
+
 def install(folder):
     build = (sys.executable, "-m", "build", "--dependency-constraints-txt", LOCK)
     run(folder, *build, "--outdir", ".", ROOT)  # The wheel from the sdist.
-    run(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
-    pip = (sys.executable, "-m", "pip", "--python", PYTHON)
-    run(folder, *pip, "install", "--no-compile", "--constraint", LOCK, *folder.glob("*.whl"))
+    run(folder, *new_environment(folder), *folder.glob("*.whl"))
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +112,22 @@ def test_the_command_runs(installed):
 def test_a_model_without_the_onnx_extra_gets_advice(installed):
     message = run(installed, "venv/bin/pyonednn", "run", "model.onnx", status=2)
     assert re.search("install.*onnx", message)
+
+
+def test_it_installs_from_a_git_url(tmp_path):
+    """From a commit of the files as they are now, which holds neither Xbyak nor a built file."""
+    repository = tmp_path / "repository"
+    git = ("git", "--git-dir", repository, "--work-tree", ROOT)
+    run(tmp_path, "git", "init", "--bare", repository)
+    run(ROOT, *git, "add", "--all")
+    run(ROOT, *git, "-c", "user.name=test", "-c", "user.email=", "commit", "--message", "Test")
+    pip = new_environment(tmp_path)
+    url = f"pyonednn[onnx] @ git+{repository.as_uri()}"
+    run(tmp_path, *pip, url, PIP_CONSTRAINT=str(LOCK), PIP_BUILD_CONSTRAINT=str(LOCK))
+    onnx.save(classifier.model(), tmp_path / "model.onnx")
+    command = ("run", "model.onnx", "--json", "--profile", "--seconds", "0")
+    steps = json.loads(run(tmp_path, "venv/bin/pyonednn", *command))["profile"]
+    assert f"direct:{vector_isa(dnn.Engine())}" in {step["implementation"] for step in steps}
 
 
 def test_a_users_mypy_sees_the_types(installed):
