@@ -157,7 +157,12 @@ Term erf(const Term& x) {
 
 Term sin(const Term& x) { return shifted_sine(magnitude_of(x), 0) ^ sign_of(x); }
 
-Term cos(const Term& x) { return shifted_sine(magnitude_of(x), 0.5); }
+// The sine's series misses 1 by a rounding, so near 0 the cosine's own takes over.
+Term cos(const Term& x) {
+  const Term a = magnitude_of(x);
+  const Term far = shifted_sine(a, 0.5);
+  return select(a < 0x1p-6, 1 - a * a * 0.5, far);
+}
 
 // The angle is measured from the nearest of 0, pi / 4 and pi / 2, by Gregory's series.
 Term atan(const Term& x) {

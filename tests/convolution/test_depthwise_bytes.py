@@ -8,6 +8,7 @@ from support import convolutions
 from support.engines import engine_for
 from support.tensors import random_values
 
+WITHOUT_AND_WITH_VBMI = ("avx512_core_vnni", "avx512_core_bf16")
 ZERO_POINT = dnn.PrimitiveAttr(zero_points={"src": 0})
 
 
@@ -30,12 +31,29 @@ def request(channels=32, kernel=(3, 3), src="u8", multiplier=1, layout="axb", **
         request(18, (7, 2), layout="aBx8b"),
     ],
 )
-def test_bytes_are_exact_and_unpack(given):
-    engine = engine_for("avx512_core_vnni")
+@pytest.mark.parametrize("isa", WITHOUT_AND_WITH_VBMI)
+def test_bytes_are_exact_and_unpack(given, isa):
+    engine = engine_for(isa)
     weights = random_values(np.random.default_rng(0), given["weights"].dims, "s8")
     pd = convolutions.check_exact(given, engine, "depthwise", weights=weights)
     assert "16x4 s8" in str(pd.weights_desc)
     np.testing.assert_array_equal(dnn.reorder(weights, pd.weights_desc).numpy(), weights)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        request(attr=ZERO_POINT),
+        request(3, (5, 5), attr=ZERO_POINT),
+        request(49, (5, 5), strides=2, padding_l=(1, 4), padding_r=(3, 2), attr=ZERO_POINT),
+        request(16, (7, 7), dilates=(0, 1), padding_l=(3, 6)),
+        request(24, (3, 2), strides=(1, 3), padding_l=(4, 2)),
+    ],
+)
+@pytest.mark.parametrize("isa", WITHOUT_AND_WITH_VBMI)
+def test_windows_are_read_in_place_and_never_beyond_the_source(given, isa):
+    pd = convolutions.check_exact(given, engine_for(isa, emulate=True), "depthwise")
+    assert "src is read in place" in pd.explain()
 
 
 @pytest.mark.parametrize(

@@ -345,7 +345,9 @@ def test_an_empty_batch_is_taken(kind, data):
         descs = {name: d for name, d in descs.items() if name.endswith(("src", "dst"))}
     elif kind == "matmul" and descs["weights"].ndim == 2:
         del descs["weights"]
-    elif kind == "layer_normalization" and descs["src"].ndim > 1:
+    elif kind == "attention" and descs["key"].ndim == 2:
+        del descs["key"], descs["value"]
+    elif kind.endswith("_normalization") and descs["src"].ndim > 1:
         descs = {name: descs[name] for name in ("src", "dst")}
     elif kind == "reduction":  # Over the batch it would give its results for no terms.
         descs["dst"] = descs["dst"].like((descs["src"].dims[0], *descs["dst"].dims[1:]))

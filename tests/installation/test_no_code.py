@@ -1,6 +1,5 @@
 """On a CPU that is not an x86-64, everything runs on the reference, after one warning."""
 
-import contextlib
 import json
 import pickle
 
@@ -8,25 +7,13 @@ import numpy as np
 import pytest
 
 import pyonednn as dnn
-from pyonednn import _native, cli
-from pyonednn.base.cpu import Cpu
+from pyonednn import cli
 from pyonednn.execution import dispatch
 from support import classifier
+from support.engines import foreign_cpu
 from support.onnx_models import as_written, images
 from support.samples import SAMPLES
 from support.tensors import assert_same_bits
-
-
-@contextlib.contextmanager
-def foreign_cpu():
-    """The host has no features, and generating a kernel fails. Exactly one warning must come."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Cpu, "host", staticmethod(lambda: Cpu(0)))
-        patch.setattr(dispatch, "_warned", False)
-        patch.delattr(_native, "Program")
-        with pytest.warns(RuntimeWarning, match="NumPy reference.*not an x86-64") as caught:
-            yield
-    assert len(caught) == 1
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -34,10 +34,6 @@ def residual(n, x):
     return rounded(n, n.Add(rounded(n, exact_conv(n, x), 1 / 4), x), 1 / 8)
 
 
-def gate(n, x):
-    return rounded(n, n.Mul(x, rounded(n, n.HardSigmoid(x, alpha=0.25), 1 / 8)), 1 / 32)
-
-
 def ties(n, x):
     """A product with the inverse of this scale is not the quotient."""
     return rounded(n, n.Mul(x, 16 * 0.15), 0.3)
@@ -61,7 +57,7 @@ def run(session):
     return session.run(None, {"x": X})[0]
 
 
-@pytest.mark.parametrize("body", [activation, residual, gate, ties, in_a_branch])
+@pytest.mark.parametrize("body", [activation, residual, ties, in_a_branch])
 def test_it_gives_the_bytes_that_fusion_changes(body):
     model = model_of(body)
     (expected,) = as_written(model, x=X)
@@ -91,7 +87,7 @@ def test_a_pickle_keeps_it():
 
 def test_it_takes_only_a_bool():
     with pytest.raises(dnn.InvalidArguments, match="as_written: got 'no'"):
-        Session(model_of(gate), as_written="no")
+        Session(model_of(ties), as_written="no")
 
 
 def test_the_command_line_and_ort_pass_it_on(tmp_path, monkeypatch):

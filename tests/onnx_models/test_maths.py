@@ -19,39 +19,51 @@ def run_natively(model, **feeds):
     return session.run(None, feeds)[0]
 
 
-each_form = pytest.mark.parametrize(
-    ("operator", "opset", "inputs", "attributes"),
-    [
-        *((name, 21, [], {}) for name in ("Sin", "Cos", "Tan", "Atan", "Mish", "Selu")),
-        *((name, 21, [], {}) for name in ("Softplus", "Softsign", "MeanVarianceNormalization")),
-        ("Celu", 21, [], {"alpha": 0.7}),
-        ("LpNormalization", 21, [], {"axis": 1}),
-        ("LpNormalization", 21, [], {"p": 1}),
-        ("InstanceNormalization", 21, images(2, 6), {"epsilon": 0.1}),
-        ("GroupNormalization", 21, images(2, 6), {"num_groups": 2}),
-        ("GroupNormalization", 18, images(2, 3), {"num_groups": 3}),
-    ],
-)
+FORMS = [
+    *((name, 21, [], {}) for name in ("Sin", "Cos", "Tan", "Atan", "Mish", "Selu")),
+    *((name, 21, [], {}) for name in ("Softplus", "Softsign", "MeanVarianceNormalization")),
+    ("LpNormalization", 21, [], {"axis": 1}),
+    ("LpNormalization", 21, [], {"p": 1}),
+    ("InstanceNormalization", 21, images(2, 6), {"epsilon": 0.1}),
+    ("GroupNormalization", 21, images(2, 6), {"num_groups": 2}),
+]
+# ONNX's schemas give the first no other type, and have withdrawn the second.
+FORMS_OF_F32 = [
+    ("Celu", 21, [], {"alpha": 0.7}),
+    ("GroupNormalization", 18, images(2, 3), {"num_groups": 3}),
+]
 
 
-@each_form
+def each_of(forms):
+    return pytest.mark.parametrize(("operator", "opset", "inputs", "attributes"), forms)
+
+
+def in_type(dtype, operator, opset, inputs, attributes):
+    n = Net(X.shape, dtype, opset=opset)
+    constants = [n.Cast(value, to=np_dtype_to_tensor_dtype(np.dtype(dtype))) for value in inputs]
+    model = n.model(getattr(n, operator)(n.x, *constants, **attributes), dtype=dtype)
+    return dnn.onnx.Session(model).run(None, {"x": X.astype(np.float16).astype(dtype)})[0]
+
+
+@each_of(FORMS + FORMS_OF_F32)
 def test_an_operator_matches_onnx_runtime(operator, opset, inputs, attributes):
     n = Net(("N", 6, "H", "W"), opset=opset)
     model = n.model(getattr(n, operator)(n.x, *inputs, **attributes))
     np.testing.assert_allclose(run_natively(model, x=X), as_written(model, x=X)[0], 1e-5, 2e-6)
 
 
-@each_form
+@each_of(FORMS)
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
 @pytest.mark.filterwarnings("ignore::pyonednn.ReproducibilityWarning")
 def test_other_floats_run_another_way(operator, opset, inputs, attributes, dtype):
-    def run(kind):
-        n = Net(X.shape, kind, opset=opset)
-        constants = [n.Cast(value, to=np_dtype_to_tensor_dtype(np.dtype(kind))) for value in inputs]
-        model = n.model(getattr(n, operator)(n.x, *constants, **attributes), dtype=kind)
-        return dnn.onnx.Session(model).run(None, {"x": X.astype(np.float16).astype(kind)})[0]
+    got, in_f32 = (in_type(t, operator, opset, inputs, attributes) for t in (dtype, np.float32))
+    np.testing.assert_allclose(got, in_f32.astype(dtype), 4e-3, 4e-3, strict=True)
 
-    np.testing.assert_allclose(run(dtype), run(np.float32).astype(dtype), 4e-3, 4e-3, strict=True)
+
+@each_of(FORMS_OF_F32)
+def test_other_floats_are_refused_where_onnx_has_none(operator, opset, inputs, attributes):
+    with pytest.raises(dnn.InvalidArguments, match=r"unsupported type|deprecated"):
+        in_type(np.float64, operator, opset, inputs, attributes)
 
 
 def test_a_vector_of_zeros_stays_so():

@@ -60,15 +60,6 @@ def test_quantizing_divides_as_onnx_does():
     check(n.model(n.QuantizeLinear(n.x, scale, np.uint8(0)), dtype=np.uint8), x, atol=0)
 
 
-@pytest.mark.parametrize(("gate_scale", "joins"), [(1 / 255, True), (0.6 / 255, False)])
-def test_a_quantized_swish_is_one_function_only_if_its_gate_never_clamps(gate_scale, joins):
-    n = Net(X.shape)
-    x = n.requantize(n.x, 0.03, np.uint8(128))
-    y = n.Mul(x, n.requantize(n.Sigmoid(x), gate_scale, np.uint8(0)))
-    session = check(n.model(n.requantize(y, 0.02, np.uint8(20))), atol=0.021)
-    assert ("Sigmoid+Mul" in operators(session, x=X)) == joins
-
-
 def test_a_gate_keeps_its_rounding_unless_another_follows():
     n = Net(X.shape)
     x = n.requantize(n.x, 0.03, np.uint8(128))

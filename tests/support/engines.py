@@ -1,12 +1,16 @@
 """An engine for any ISA: the hardware where it has that ISA, else the emulator."""
 
+import contextlib
 import dataclasses
 import functools
+
+import pytest
 
 import pyonednn as dnn
 from emulator import Emulator
 from pyonednn import _native
 from pyonednn.base.cpu import Cpu
+from pyonednn.execution import dispatch
 
 HOST = Cpu.host()
 VBMI = int(_native.Feature.avx512_vbmi)
@@ -52,3 +56,15 @@ def with_tiny_cache(engine):
     """On which every dense tensor is streamed."""
     cpu = dataclasses.replace(engine.cpu, l3=1)
     return dnn.Engine._with(cpu, engine._invoker, threads=engine.threads)
+
+
+@contextlib.contextmanager
+def foreign_cpu():
+    """The host has no features, and generating a kernel fails. Exactly one warning must come."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Cpu, "host", staticmethod(lambda: Cpu(0)))
+        patch.setattr(dispatch, "_warned", False)
+        patch.delattr(_native, "Program")
+        with pytest.warns(RuntimeWarning, match="NumPy reference.*not an x86-64") as caught:
+            yield
+    assert len(caught) == 1

@@ -32,8 +32,7 @@ def make_tables(graph: Graph, apply: ApplyEltwise) -> None:
     nodes = []
     for node in graph.nodes:
         chain = chains.get(node.output) if node.output in ends else None
-        dtype = graph.types[node.output].dtype
-        if chain and _pays(chain) and graph.types[chain.source].dtype == dtype:
+        if chain and _pays(chain):
             origins = tuple(origin for part in chain.nodes for origin in part.origins)
             table = _tabulated(graph, chain, apply)
             node = Node(LOOKUP, (chain.source,), node.outputs, origins, table=table)
@@ -61,7 +60,7 @@ def absorb_tables(graph: Graph) -> None:
 
 
 def _find_chains(graph: Graph) -> tuple[dict[ValueId, _Chain], set[ValueId]]:
-    """The chain that leads to each value, and the values that something else reads.
+    """The chain that leads to each value, and its ends: the values that something else reads.
 
     Bytes that must be stored anyway start a new chain, which can part the inputs of a later node.
     """
@@ -111,7 +110,10 @@ def _extended(
     nodes = dict.fromkeys(part for chain in earlier for part in chain.nodes)
     if len({chain.source for chain in earlier}) > 1 or len(nodes) >= _LONGEST_CHAIN:
         return None
-    return _Chain(earlier[0].source, (*nodes, node))
+    source = earlier[0].source
+    if node.output in ends and graph.types[node.output].dtype != graph.types[source].dtype:
+        return None
+    return _Chain(source, (*nodes, node))
 
 
 def _pays(chain: _Chain) -> bool:
@@ -126,7 +128,7 @@ def _tabulated(graph: Graph, chain: _Chain, apply: ApplyEltwise) -> Array:
 
     def real(node: Node, position: int) -> Array:
         value, how = node.input(position), node.dequantize.get(position)
-        stored = values[value] if value in values else graph.constants[value].reshape(1)
+        stored: Array = values[value] if value in values else graph.constants[value].reshape(1)
         if how is None:
             return stored
         return (stored.astype(F32) - F32.type(how.zero_points[0])) * F32.type(how.scales[0])
