@@ -86,9 +86,31 @@ def for_vectors_of(tuning: Tuning, isa: Isa) -> Tuning:
 
 
 ZEN_3 = Tuning("Zen 3")
-# These three differ from Zen 3 by what their peak rates show. The rest is not measured on them.
+ZEN_5 = Tuning(
+    name="Zen 5",
+    pipe_bytes=64,
+    call=40,
+    fork=1700,
+    split_dot=0.55,
+    emulated_fma=5.8,
+    staggered_dot=0.74,
+    fused_latency=4,
+    streamed_vector=1.15,
+    gathered_element=0.8,
+    strided_pixel=1.7,
+    finished_vector=2.3,
+    winograd_source_vector=5.8,
+    winograd_sum_vector=2,
+    winograd_result_vector=2.9,
+    copy_rate=29,
+    winograd_packing_rate=2.9,
+    l2_rate=56,
+    l3_rate=29,
+    memory_rate=8.5,
+    other_core_rate=11,
+)
+# These two differ from Zen 3 by what their peak rates show. The rest is not measured on them.
 ZEN_4 = replace(ZEN_3, name="Zen 4")
-ZEN_5 = replace(ZEN_3, name="Zen 5", pipe_bytes=64)
 GOLDEN_COVE = replace(ZEN_3, name="Golden Cove", pipe_bytes=64)
 
 _AVX2 = replace(ZEN_3, name="any CPU up to AVX2")

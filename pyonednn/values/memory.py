@@ -250,6 +250,13 @@ class Memory:
         self._desc = desc
         self._buffer = buffers.allocate(desc.size)
 
+    @staticmethod
+    def _on(buffer: NDArray[np.uint8], desc: MemoryDesc) -> Memory:
+        """On `desc.size` bytes that the caller has zeroed and aligned."""
+        memory = Memory.__new__(Memory)
+        memory._desc, memory._buffer = desc, buffer
+        return memory
+
     @property
     def desc(self) -> MemoryDesc:
         return self._desc

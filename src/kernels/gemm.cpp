@@ -7,6 +7,7 @@
 namespace pyonednn {
 namespace {
 
+constexpr int cache_line = 64;
 constexpr int entry = sizeof(StaggeredSegment::Offset);
 
 class GemmGenerator {
@@ -17,7 +18,7 @@ class GemmGenerator {
   }
 
   Code generate() {
-    if (conf_.prefetches) ahead_.emplace(e_.gpr());
+    if (conf_.prefetches > 0) ahead_.emplace(e_.gpr());
     for_each_tile(e_, conf_.tiling, [&](const Position& position, int pixels, int channels) {
       Tile tile(e_, position, pixels, channels, accumulator_of(conf_.dot));
       require(conf_.dot != Dot::safe_u8s8 || tile.vectors <= staggered_panels,
@@ -136,7 +137,9 @@ class GemmGenerator {
 
   void fetch_ahead() {
     if (!ahead_) return;
-    e_.prefetcht1(e_.ptr[*ahead_]);
+    for (int line = 0; line < conf_.prefetches; ++line) {
+      e_.prefetcht1(e_.ptr[*ahead_ + line * cache_line]);
+    }
     e_.add(*ahead_, e_.argument("prefetch_stride"));
   }
 

@@ -24,9 +24,9 @@ struct GemmConf {
   int a_term = 4;
   int b_term = 0;
   int b_vector = 0;  // from one vector of channels to the next
-  // Whether to fetch the B of the next tile of channels meanwhile: from `prefetch` bytes beyond
-  // this one's, and `prefetch_stride` further for every `gemm_unroll` terms, or every couple.
-  bool prefetches = false;
+  // The lines of the next tile's B to fetch for every `gemm_unroll` terms, or every couple. They
+  // start `prefetch` bytes beyond this tile's, and move on by `prefetch_stride`.
+  int prefetches = 0;
   // Sums to go on from, so that a reduction in parts is the same chain as a whole one.
   std::optional<OperandConf> start;
   EpilogueConf epilogue;

@@ -2,16 +2,21 @@
 
 import weakref
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from pyonednn.base import buffers
+from pyonednn.base.integers import round_up
 from pyonednn.base.sizes import is_open
 from pyonednn.onnx.graph import S8, U8, Array, Graph, Layout, Shape, TensorType, ValueId
 from pyonednn.planning.packing import Packing
-from pyonednn.primitives.pointwise.reorder import reorder
+from pyonednn.primitives.pointwise.reorder import Reorder
 from pyonednn.values.engine import Engine
 from pyonednn.values.memory import Memory, MemoryDesc
+
+_MOST_CHUNK_BYTES = 64 << 20  # The part of a chunk that is never written takes no memory.
 
 
 class Arrangement(NamedTuple):
@@ -47,11 +52,30 @@ class Arrangement(NamedTuple):
         return array.reshape(shape[::-1]).T if self.transposed else array.reshape(shape)
 
 
+class WeightsArena:
+    """Lays a model's packed weights end to end, in the order in which its steps run.
+
+    A layer's last tile then prefetches the next layer's first, and small layers share huge pages.
+    """
+
+    def __init__(self, expected_bytes: int) -> None:
+        self._chunk_bytes = min(expected_bytes, _MOST_CHUNK_BYTES)
+        self._rest: dict[str, Array] = {}
+
+    def take(self, nbytes: int) -> Array:
+        length = round_up(nbytes, buffers.CACHE_LINE)
+        rest = self._rest.pop("free", None)  # No other thread can have it now, without a lock.
+        if rest is None or len(rest) < length:
+            rest = buffers.allocate(max(length, self._chunk_bytes))
+        self._rest["free"] = rest[length:]
+        return rest[:nbytes]
+
+
 class Weights:
     """The first packing replaces the plain array. A later one lives as long as a plan uses it."""
 
-    def __init__(self, array: Array) -> None:
-        self.type = TensorType(array.shape, array.dtype)
+    def __init__(self, array: Array, arena: WeightsArena) -> None:
+        self._arena, self.type = arena, TensorType(array.shape, array.dtype)
         self._held: Array | tuple[Memory, Arrangement] = array
         self._packings = weakref.WeakValueDictionary[tuple[MemoryDesc, Arrangement], Memory]()
 
@@ -66,23 +90,36 @@ class Weights:
     def packed(self, desc: MemoryDesc, arrangement: Arrangement, engine: Engine) -> Memory:
         memory = self._packings.get((desc, arrangement))
         if memory is None:
-            memory = _in_best_form(arrangement.apply(self.array()), desc, engine)
+            take = self._arena.take if isinstance(self._held, np.ndarray) else buffers.allocate
+            memory = _in_best_form(arrangement.apply(self.array()), desc, engine, take)
             memory = self._packings.setdefault((desc, arrangement), memory)
             if isinstance(self._held, np.ndarray):
                 self._held = memory, arrangement
         return memory
 
 
-def _in_best_form(array: Array, desc: MemoryDesc, engine: Engine) -> Memory:
+def _in_best_form(
+    array: Array, desc: MemoryDesc, engine: Engine, take: Callable[[int], Array]
+) -> Memory:
     """The memory's desc names that form alone, so neither packing nor product plans another."""
     assert not is_open(desc.size), "packing runs before there are any sizes"
+
+    def packed(desc: MemoryDesc, take: Callable[[int], Array]) -> Memory:
+        pd = Reorder.PrimitiveDesc(src=MemoryDesc.of(array), dst=desc, engine=engine)
+        memory = Memory._on(take(int(desc.size)), desc)
+        Reorder(pd).execute(src=array, dst=memory)
+        return memory
+
     if not isinstance(desc.packed, Packing):
-        return reorder(array, desc, engine=engine)
-    for form in desc.packed.forms:
-        memory = reorder(array, MemoryDesc(desc.dims, desc.dtype, form), engine=engine)
-        if form.pays(memory):
-            break
-    return memory
+        return packed(desc, take)
+    *tried, last = desc.packed.forms
+    for form in tried:
+        trial = packed(MemoryDesc(desc.dims, desc.dtype, form), buffers.allocate)
+        if form.pays(trial):
+            kept = take(trial._buffer.size)
+            kept[:] = trial._buffer
+            return Memory._on(kept, trial.desc)
+    return packed(MemoryDesc(desc.dims, desc.dtype, last), take)
 
 
 def detach_weights(graph: Graph) -> dict[ValueId, Weights]:
@@ -91,9 +128,10 @@ def detach_weights(graph: Graph) -> dict[ValueId, Weights]:
     for node in graph.nodes:
         if node.op.is_product:
             uses[node.input(1)] += 1
-    readers, weights = graph.readers(), {}
+    readers, arrays = graph.readers(), {}
     for value, count in uses.items():
         array = graph.constants.get(value)
         if array is not None and array.ndim >= 2 and count == len(readers[value]):
-            weights[value] = Weights(graph.constants.pop(value))
-    return weights
+            arrays[value] = graph.constants.pop(value)
+    arena = WeightsArena(sum(array.nbytes for array in arrays.values()))
+    return {value: Weights(array, arena) for value, array in arrays.items()}

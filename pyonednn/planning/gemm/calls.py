@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pyonednn._native import GEMM_UNROLL
-from pyonednn.base.buffers import CACHE_LINE
 from pyonednn.base.integers import ceil_div
 from pyonednn.base.sizes import Size, estimate, same
 from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.band import Taps, taps_inside
 from pyonednn.planning.driver import slices
 from pyonednn.planning.epilogue import Epilogue
-from pyonednn.planning.gemm.kernels import AmxGemm, Operands, Outputs, TapLoop, VectorGemm
+from pyonednn.planning.gemm.kernels import FEWEST_PREFETCHED_BYTES, AmxGemm, Operands, Outputs, TapLoop, VectorGemm
 from pyonednn.planning.gemm.panels import Panels
 from pyonednn.planning.gemm.tiles import Dot
 from pyonednn.planning.spans import even_size
@@ -126,7 +125,7 @@ class Calls:
     def _prefetch(self, terms: Size, skipped: Word, row: Word) -> tuple[Word, int] | None:
         """The tiles of a block share out the fetching of the next tile's weights."""
         panels, tile = self.panels, self.gemm.tile
-        if not isinstance(terms, int) or estimate(panels.size) <= self.s.engine.cpu.l2 // 2:
+        if not isinstance(terms, int) or estimate(panels.size) < FEWEST_PREFETCHED_BYTES:
             return None
         tile_bytes, rows = panels.bytes_of(tile.channels), self.rows
         sweeps = panels.segments * panels.terms // terms
@@ -135,7 +134,7 @@ class Calls:
             passes * sweeps * ceil_div(terms, 2 if panels.dot is Dot.coupled_u8s8 else GEMM_UNROLL)
         )
         offset = tile_bytes - skipped + row * (tile_bytes // rows)
-        return offset, min(ceil_div(tile_bytes, fetches), CACHE_LINE)
+        return offset, ceil_div(tile_bytes, fetches)
 
     def _tap_loops(self, a: Taps) -> tuple[dict[int, TapLoop], Size]:
         """The kernel's loop for each axis with several taps, and the terms inside them."""

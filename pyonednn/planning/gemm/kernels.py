@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyonednn._native import GEMM_UNROLL, AmxGemmConf, GemmConf, TilingConf
+from pyonednn.base.buffers import CACHE_LINE
+from pyonednn.base.integers import ceil_div
 from pyonednn.base.sizes import Size, estimate
 from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.epilogue import Accumulate, Combine, Epilogue
@@ -15,6 +17,9 @@ from pyonednn.values.engine import Engine
 
 AMX_ROWS = 16
 _LONGEST_SLICE = 8
+_MOST_PREFETCHES = 8  # lines, for each group of terms
+FEWEST_PREFETCHED_BYTES = 32 << 10
+"""Of weights. Even those that fit L2 have left it when a model comes back to them."""
 _AMX_TAILS = (16, 8, 4, 2, 1)  # Each has its own configuration.
 
 
@@ -66,7 +71,8 @@ class VectorGemm:
 
     def call(self, s: ScheduleBuilder, operands: Operands, outputs: Outputs) -> None:
         words, terms = _words(operands, outputs), operands.terms
-        words["prefetch"], words["prefetch_stride"] = operands.prefetch or (0, 0)
+        words["prefetch"], stride = operands.prefetch or (0, 0)
+        words["prefetch_stride"] = stride = min(stride, _MOST_PREFETCHES * CACHE_LINE)
         if not isinstance(terms, int):
             words["term_groups"], words["odd_terms"] = divmod(terms, GEMM_UNROLL)
         conf = GemmConf(
@@ -82,7 +88,7 @@ class VectorGemm:
             a_term=operands.a_term,
             b_term=operands.b_term,
             b_vector=operands.b_vector,
-            prefetches=operands.prefetch is not None,
+            prefetches=ceil_div(stride, CACHE_LINE),
             start=outputs.start and outputs.start.bind("start", outputs.frame, words),
             epilogue=outputs.epilogue.bind(outputs.frame, words),
         )

@@ -16,7 +16,7 @@ from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.band import SLACK, Band
 from pyonednn.planning.driver import slices
 from pyonednn.planning.epilogue import Accumulate, Epilogue
-from pyonednn.planning.gemm.kernels import Operands, Outputs, TapLoop
+from pyonednn.planning.gemm.kernels import FEWEST_PREFETCHED_BYTES, Operands, Outputs, TapLoop
 from pyonednn.planning.layer import frame_at
 from pyonednn.planning.spans import Region, Span, even_size, spread, unclashing
 from pyonednn.planning.splitting import Split, Threading
@@ -180,7 +180,7 @@ class WinogradStage(Stage):
     ) -> tuple[Word, int] | None:
         """Each GEMM fetches the next position's weights, and the last one the next slice's."""
         planes, tile, positions = self._planes, self._blocks.gemm.tile, self._transforms.positions
-        if planes.size <= s.engine.cpu.l2 // 2:
+        if planes.size < FEWEST_PREFETCHED_BYTES:
             return None
         is_last = s.clamp(position, divisor=positions - 1)
         to_next_slice = (
@@ -191,7 +191,7 @@ class WinogradStage(Stage):
         passes = ceil_div(cells.most, tile.pixels)
         stride = ceil_div(part_bytes, passes * ceil_div(planes.terms, GEMM_UNROLL))
         offset = planes.plane_bytes + is_last * to_next_slice + to_own_share
-        return offset, min(stride, 2 * CACHE_LINE)  # The hardware fills gaps of one line.
+        return offset, stride
 
     def _transform_results(
         self, s: ScheduleBuilder, strip: _Strip, channels: Span, m: _Grid, epilogue: Epilogue
