@@ -16,7 +16,7 @@ import pyonednn as dnn
 from benchmarks import models
 from benchmarks.models.inputs import Feed
 from benchmarks.race import alternate
-from benchmarks.runtimes import Logits, OnnxRuntime, Runner, has_pytorch, require_agreement
+from benchmarks.runtimes import Logits, OnnxRuntime, OpenVino, Runner, has_pytorch, require_agreement
 from benchmarks.table import Cells, Options, Peer, VoidMeasurement, markdown, thread_count
 from benchmarks.tables.networks import (
     OPENVINO,
@@ -44,12 +44,13 @@ def kind_of(model: Path) -> str:
 @contextlib.contextmanager
 def sides(model: Path, threads: int, first: Feed, exact: bool) -> Iterator[dict[str, Runner]]:
     names = (OURS, ORT, *[ORT_EXACT] * exact, OPENVINO)
+    runtimes = RUNTIMES | {OPENVINO: OpenVino(in_f32=kind_of(model) == "f32")}
     with contextlib.ExitStack() as stack:
         runners = {}
         for name in names:
             # OpenVINO lacks some operators. Its cell then stays empty.
             with contextlib.suppress(*[RuntimeError] * (name == OPENVINO)):
-                runners[name] = stack.enter_context(Runner(RUNTIMES[name], model, threads, first))
+                runners[name] = stack.enter_context(Runner(runtimes[name], model, threads, first))
         yield runners
 
 

@@ -78,6 +78,8 @@ class OnnxRuntime(Runtime):
 
 @dataclass(frozen=True)
 class OpenVino(Runtime):
+    # Else it computes in bf16 on a CPU that has that type.
+    in_f32: bool = False
     module = "openvino"
 
     def load(self, model: Path, threads: int) -> Infer:
@@ -86,6 +88,8 @@ class OpenVino(Runtime):
         config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
         # The cores that we are given may be two hyperthreads, of which it would use one.
         config["ENABLE_HYPER_THREADING"] = True
+        if self.in_f32:
+            config["INFERENCE_PRECISION_HINT"] = "f32"
         request = openvino.Core().compile_model(model, "CPU", config).create_infer_request()
         return lambda feed: request.infer(feed, share_inputs=True)[0]
 

@@ -107,7 +107,7 @@ ZEN_5 = Tuning(
     l2_rate=56,
     l3_rate=29,
     memory_rate=8.5,
-    other_core_rate=11,
+    other_core_rate=3,  # Alone it measures 11 or more, but whole models run faster with this.
 )
 # These two differ from Zen 3 by what their peak rates show. The rest is not measured on them.
 ZEN_4 = replace(ZEN_3, name="Zen 4")
