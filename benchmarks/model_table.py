@@ -16,7 +16,14 @@ import pyonednn as dnn
 from benchmarks import models
 from benchmarks.models.inputs import Feed
 from benchmarks.race import alternate
-from benchmarks.runtimes import Logits, OnnxRuntime, OpenVino, Runner, has_pytorch, require_agreement
+from benchmarks.runtimes import (
+    Logits,
+    OnnxRuntime,
+    OpenVino,
+    Runner,
+    has_pytorch,
+    require_agreement,
+)
 from benchmarks.table import Cells, Options, Peer, VoidMeasurement, markdown, thread_count
 from benchmarks.tables.networks import (
     OPENVINO,

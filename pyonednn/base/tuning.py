@@ -106,8 +106,8 @@ ZEN_5 = Tuning(
     winograd_packing_rate=2.9,
     l2_rate=56,
     l3_rate=29,
-    memory_rate=8.5,
-    other_core_rate=3,  # Alone it measures 11 or more, but whole models run faster with this.
+    memory_rate=4,  # A long stream reaches 8.5, but a model's cold weights come at this rate.
+    other_core_rate=11,
 )
 # These two differ from Zen 3 by what their peak rates show. The rest is not measured on them.
 ZEN_4 = replace(ZEN_3, name="Zen 4")

@@ -75,6 +75,15 @@ def test_normalization_and_activations_join_the_convolution():
     assert [step.algorithm for step in node.epilogue] == ["swish", "add", "clip"]
 
 
+def test_a_spelled_hardswish_joins_the_convolution():
+    n = Net(X.shape)
+    y = n.conv(n.x, 8, 8, 3)
+    model = n.model(n.Div(n.Mul(y, n.Clip(n.Add(y, 3.0), 0.0, 6.0)), 6.0))
+    check(model)
+    (node,) = fused_nodes(model, x=X)
+    assert [step.algorithm for step in node.epilogue] == ["hardswish"]
+
+
 def test_any_arithmetic_with_channel_constants_folds_into_the_convolution():
     n = Net(X.shape)
     divisors, shifts = n.rng.uniform(0.5, 2, (2, 8, 1, 1))
@@ -141,6 +150,21 @@ def test_a_view_of_one_part_may_be_another_part():
     n, x = Net((3, 64, 56, 56)), images(3, 64, 56, 56)
     y = n.Relu(n.x)
     check(n.model(n.Concat(y, n.Transpose(y, perm=[0, 1, 3, 2]), n.conv(y, 64, 7), y, axis=1)), x)
+
+
+def test_an_upsampled_part_is_requantized_small_and_repeated_into_its_concat():
+    n, x = Net(("N", 8, "H", "W")), images(2, 8, 8, 12)
+    fine = n.requantize(n.conv(n.x, 8, 8), 0.05, np.uint8(128))
+    parts = [fine]
+    for scale in (2, 4):
+        pooled = n.MaxPool(fine, kernel_shape=[scale] * 2, strides=[scale] * 2)
+        parts.append(n.Resize(pooled, "", [1.0, 1.0, scale, scale]))
+    joined = n.requantize(n.Concat(*parts, axis=1), 0.07, np.uint8(100))
+    model = n.model(n.MaxPool(joined, kernel_shape=[3, 3]))
+    session = check(model, x, atol=0.071)
+    assert "numpy" not in {way for _, way in steps(session, x=x)}
+    assert operators(session, x=x).count("Copy") == 2
+    assert session.explain().count(" 2x8x8x12 ") == 2  # Only the fine part is mapped at this size.
 
 
 def test_a_channel_shuffle_is_one_copy():

@@ -25,9 +25,9 @@ def clamped_gate(n, x):
     return rounded(n, n.Mul(x, rounded(n, n.Sigmoid(x), 0.6 / 255, 0)), 0.02, 20)
 
 
-def spelled_hardswish(n, x):
+def long_chain(n, x):
     x = rounded(n, n.Add(rounded(n, n.Mul(x, 1.3), 0.07), -0.4), 0.06)
-    shifted = rounded(n, n.Clip(rounded(n, n.Add(x, 3.0), 0.06), 0.0, 6.0), 6 / 255, 0)
+    shifted = rounded(n, n.Clip(rounded(n, n.Add(x, 3.0), 0.06), 0.0, 5.0), 6 / 255, 0)
     return rounded(n, n.Div(rounded(n, n.Mul(x, shifted), 0.2, 12), 6.0), 0.03, 12)
 
 
@@ -43,7 +43,7 @@ def int8_conv(n, x, outputs, kernel=1, group=1):
 
 
 @pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("chain", [gate, clamped_gate, spelled_hardswish, scrambled])
+@pytest.mark.parametrize("chain", [gate, clamped_gate, long_chain, scrambled])
 def test_every_byte_gets_what_the_model_states(chain, isa):
     n, x = Net((259,), np.uint8), np.arange(259).astype(np.uint8)
     model = n.model(chain(n, n.DequantizeLinear(n.x, 1 / 16, np.uint8(128))))

@@ -28,6 +28,7 @@ from pyonednn.onnx.passes.recognition import recognize
 from pyonednn.onnx.passes.rescaling import rescale
 from pyonednn.onnx.passes.sharing import share_repeated_nodes
 from pyonednn.onnx.passes.tables import ApplyEltwise, absorb_tables, make_tables
+from pyonednn.onnx.passes.upsampling import map_before_repeating
 from pyonednn.values.post_ops import Eltwise
 
 _GATED = {"logistic": "swish", "hardsigmoid": "hardswish"}
@@ -55,6 +56,7 @@ def fuse(graph: Graph, apply: ApplyEltwise, *, as_written: bool = False) -> None
     # Whether a node changes nothing depends on sizes, so it goes only once all bits are decided.
     if _drop_idle_nodes(graph):
         grow_epilogues(graph, exact=True)
+    map_before_repeating(graph)
     absorb_tables(graph)
     share_repeated_nodes(graph)
 

@@ -172,12 +172,12 @@ class _Placer:
 
     def _compute(self, node: Node) -> None:
         result, *_ = [self._allocate(value, node) for value in node.outputs]
-        # Such as the end of a channel shuffle.
-        if node.op.reshapes and (
-            back := result.layout.reshaped(self.graph.types[node.source].shape)
-        ):
-            self._copy(node, node.source, result._replace(layout=back))
-            return
+        if node.op.reshapes:  # Such as the end of a channel shuffle.
+            # A concat's part has the whole's dims, which may equal its own only by a guard.
+            own = result.layout._replace(shape=self.graph.shape(node.output))
+            if back := own.reshaped(self.graph.shape(node.source)):
+                self._copy(node, node.source, result._replace(layout=back))
+                return
         steps = list(node.epilogue)
         for index, step in enumerate(steps):
             if isinstance(step, OperandStep) and step.quantization:

@@ -67,7 +67,9 @@ def choose_panels(isa: Isa, product: Product, given: object = None) -> Panels:
     else:
         dtype = "bf16" if src_type == "bf16" and isa.includes(Isa.avx512_core_bf16) else "f32"
     sums_source = "weights" in attr.zero_points or (weights_type, dtype) == ("u8", "s8")
-    shape = (isa.lanes, groups, outputs, inputs, kernel)
+    merged = _groups_to_merge(isa, product)
+    inputs *= merged
+    shape = (isa.lanes, groups // merged, outputs * merged, inputs, kernel)
 
     if (
         product.may_stagger
@@ -77,12 +79,23 @@ def choose_panels(isa: Isa, product: Product, given: object = None) -> Panels:
         and (inputs % 4 == 0 or inputs >= _MANY_INPUTS)
         and inputs <= 4 * MOST_STAGGERED_TERMS
     ):
-        either = StaggeredOrWidePanels(dtype, *shape, sums_source=sums_source)
+        either = StaggeredOrWidePanels(dtype, *shape, sums_source=sums_source, merged=merged)
         return next((form for form in either.forms if form == given), either)
 
     # A segment's last lane then reaches into the next pixel: harmless times zero, unless it is NaN.
     joins = product.taps_touch and src_type.is_integer and inputs * ELEMENT_SIZES[dtype] % 4 != 0
-    return Panels(dtype, *shape, joined_taps=kernel[-1] if joins else 1, sums_source=sums_source)
+    return Panels(dtype, *shape, kernel[-1] if joins else 1, sums_source, merged=merged)
+
+
+def _groups_to_merge(isa: Isa, product: Product) -> int:
+    """Narrow groups that share a vector take no more products, and one epilogue for them all.
+
+    The weights between them are 0. That would let a NaN across, and a zero point would move it.
+    """
+    src_type, _, attr, groups, outputs, _, kernel, *_ = product
+    if groups < 2 or not (kernel and src_type.is_integer) or "weights" in attr.zero_points:
+        return 1
+    return next((n for n in range(isa.lanes // max(int(outputs), 1), 1, -1) if groups % n == 0), 1)
 
 
 def choose_amx_panels(isa: Isa, product: Product) -> Panels:

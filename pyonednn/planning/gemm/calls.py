@@ -16,7 +16,14 @@ from pyonednn.execution.schedule import ScheduleBuilder, Word
 from pyonednn.planning.band import Taps, taps_inside
 from pyonednn.planning.driver import slices
 from pyonednn.planning.epilogue import Epilogue
-from pyonednn.planning.gemm.kernels import FEWEST_PREFETCHED_BYTES, AmxGemm, Operands, Outputs, TapLoop, VectorGemm
+from pyonednn.planning.gemm.kernels import (
+    FEWEST_PREFETCHED_BYTES,
+    AmxGemm,
+    Operands,
+    Outputs,
+    TapLoop,
+    VectorGemm,
+)
 from pyonednn.planning.gemm.panels import Panels
 from pyonednn.planning.gemm.tiles import Dot
 from pyonednn.planning.spans import even_size

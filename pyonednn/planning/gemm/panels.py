@@ -38,6 +38,8 @@ class Panels(Packing):
     """Each group ends in a panel whose first lane is all -1: weight zero points need its result."""
     amx_terms: int = 0
     """The terms in one of AMX's multiplications. A segment is padded to whole ones."""
+    merged: int = 1
+    """Each of its groups holds so many narrow ones of a convolution, with zeros between them."""
 
     @property
     def dot(self) -> Dot:
@@ -94,7 +96,8 @@ class Panels(Packing):
         joined = f", {self.joined_taps} taps to a segment" if self.joined_taps > 1 else ""
         summing = ", for zero points" if self.sums_source else ""
         tiled = f", {self.amx_terms} terms to an AMX tile" if self.amx_terms else ""
-        return f"panels of {self.lanes}x{self.depth} {self.dtype}{joined}{summing}{tiled}"
+        merged = f", {self.merged} groups to a panel" if self.merged > 1 else ""
+        return f"panels of {self.lanes}x{self.depth} {self.dtype}{joined}{summing}{tiled}{merged}"
 
     @property
     def forms(self) -> tuple["Panels", ...]:
@@ -107,10 +110,15 @@ class Panels(Packing):
     def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
         self._clear_padding(s, packed)
         plain = self._with_groups(plain)
+        if self.merged > 1:
+            whole = View.scratch(s, "merged_weights", plain.dtype, self._merged_dims)
+            elementwise.clear(s, whole, math.prod(self._merged_dims))
+            elementwise.copy(s, *self._diagonal(plain, whole))
+            plain = whole
         dims, panels = self._segment_dims, self.view(packed)
         if not self._is_direct(plain, panels):
             by_tap, plain_in_segments = self._in_segments(s, plain.dtype)
-            elementwise.copy(s, self.plain_dims, plain, by_tap)
+            elementwise.copy(s, self._merged_dims, plain, by_tap)
             plain = plain_in_segments
         elementwise.apply(s, dims, plain, Epilogue(panels, self._shift(s, plain, -128)))
         if self.sums_source:
@@ -133,7 +141,24 @@ class Panels(Packing):
 
     @property
     def plain_dims(self) -> tuple[Size, ...]:
+        merged = self.merged
+        return (self.groups * merged, self.outputs // merged, self.inputs // merged, *self.kernel)
+
+    @property
+    def _merged_dims(self) -> tuple[Size, ...]:
         return (self.groups, self.outputs, self.inputs, *self.kernel)
+
+    def _diagonal(self, narrow: View, whole: View) -> tuple[tuple[Size, ...], View, View]:
+        """The dims (group, narrow group, ...), and the narrow weights' two places on them."""
+        _, outputs, inputs, *kernel = self.plain_dims
+        (group, output, input_, *_), step = whole.strides, narrow.strides[0]
+        diagonal = (group, outputs * output + inputs * input_, *whole.strides[1:])
+        narrow = narrow.with_axes((None, *range(len(narrow.strides))))
+        return (
+            (self.groups, self.merged, outputs, inputs, *kernel),
+            narrow._replace(strides=(self.merged * step, *narrow.strides[1:])),
+            whole._replace(strides=diagonal),
+        )
 
     def _clear_padding(self, s: ScheduleBuilder, packed: Word) -> None:
         if not isinstance(self.terms, int):  # The room behind the terms is never read.
@@ -141,18 +166,24 @@ class Panels(Packing):
             elementwise.copy(s, (self.all_segments, self.terms * self.lanes), zero, used)
             sums = View(packed + self.sums_offset, "s32", ())
             elementwise.clear(s, sums, (self.size - self.sums_offset) // 4)
-        elif not same(self.size, math.prod(self.plain_dims) * ELEMENT_SIZES[self.dtype]):
+        elif not same(self.size, math.prod(self._merged_dims) * ELEMENT_SIZES[self.dtype]):
             elementwise.clear(s, View(packed, "s32", ()), self.size // 4)
 
     def _unpack_from(self, s: ScheduleBuilder, panels: View, plain: View) -> None:
-        dims, plain = self._segment_dims, self._with_groups(plain)
+        dims = self._segment_dims
+        plain = given = self._with_groups(plain)
+        if self.merged > 1:
+            plain = View.scratch(s, "merged_weights", plain.dtype, self._merged_dims)
         shift = self._shift(s, plain, 128)
         if self._is_direct(plain, panels):
             elementwise.apply(s, dims, panels, Epilogue(plain, shift))
         else:
             by_tap, plain_in_segments = self._in_segments(s, plain.dtype)
             elementwise.apply(s, dims, panels, Epilogue(plain_in_segments, shift))
-            elementwise.copy(s, self.plain_dims, by_tap, plain)
+            elementwise.copy(s, self._merged_dims, by_tap, plain)
+        if self.merged > 1:
+            narrow_dims, narrow, diagonal = self._diagonal(given, plain)
+            elementwise.copy(s, narrow_dims, diagonal, narrow)
 
     @property
     def _segment_dims(self) -> tuple[Size, ...]:
@@ -176,11 +207,11 @@ class Panels(Packing):
 
     def _in_segments(self, s: ScheduleBuilder, dtype: str) -> tuple[View, View]:
         """Channels-last weights in scratch: with the plain dims, and with those of segments."""
-        address = View.scratch(s, "weights_in_segments", dtype, self.plain_dims).address
+        address = View.scratch(s, "weights_in_segments", dtype, self._merged_dims).address
         order = (0, 1, len(self.kernel) + 2, *range(2, len(self.kernel) + 2))
         by_tap, in_segments = (
             View.dense(address, dtype, (groups, outputs, *taps, channels)).with_axes(order)
-            for groups, outputs, channels, *taps in (self.plain_dims, self._segment_dims)
+            for groups, outputs, channels, *taps in (self._merged_dims, self._segment_dims)
         )
         return by_tap, in_segments
 

@@ -119,7 +119,7 @@ class StaggeredOrWidePanels(Panels):
 
     def _form(self, kind: type[_Form], dtype: str) -> _Form:
         shape = (self.lanes, self.groups, self.outputs, self.inputs, self.kernel)
-        return kind(dtype, *shape, sums_source=self.sums_source)
+        return kind(dtype, *shape, sums_source=self.sums_source, merged=self.merged)
 
     @cached_property
     def _wide(self) -> Panels:

@@ -1,4 +1,4 @@
-"""`x * (1 + gate(p(x))) / 2`. Both parts are multiplied out, so that any grouping is found."""
+"""GELU and hardswish, `q(x, gate(p(x)))`. Both are multiplied out, so any grouping is found."""
 
 import math
 from collections import defaultdict
@@ -16,32 +16,38 @@ _Polynomial: TypeAlias = Mapping[tuple[int, int], float]
 
 _RATE = math.sqrt(2 / math.pi)
 _HALF_GATED = {(1, 0): 0.5, (1, 1): 0.5}
-_FORMS: dict[tuple[Eltwise], tuple[str, _Polynomial]] = {
-    (Eltwise("erf"),): ("gelu_erf", {(1, 0): math.sqrt(0.5)}),
-    (Eltwise("tanh"),): ("gelu_tanh", {(1, 0): _RATE, (3, 0): _RATE * 0.044715}),
+_FLOOR, _CEILING = Eltwise("clip", 0, math.inf), Eltwise("clip", -math.inf, 6)  # A Clip is both.
+# For each gate: the function, its p and its q.
+_FORMS: dict[tuple[Eltwise], tuple[str, _Polynomial, _Polynomial]] = {
+    (Eltwise("erf"),): ("gelu_erf", {(1, 0): math.sqrt(0.5)}, _HALF_GATED),
+    (Eltwise("tanh"),): ("gelu_tanh", {(1, 0): _RATE, (3, 0): _RATE * 0.044715}, _HALF_GATED),
+    (_CEILING,): ("hardswish", {(1, 0): 1, (0, 0): 3}, {(1, 1): 1 / 6}),
 }
 _POWERS = {(Eltwise("square"),): 2, (Eltwise("pow", 1, 3),): 3}
 _TOLERANCE = 1e-5  # Models write the constants with five digits or more.
 _NODES_AFTER_GATE, _NODES_BEFORE_GATE = 3, 5
 
 
-def as_gelu(m: Matcher, node: Node) -> ValueId | None:
+def as_gated(m: Matcher, node: Node) -> ValueId | None:
     if node.op is not BINARY or node.attrs["algorithm"] not in ("mul", "div", "add"):
         return None
     for value in _ancestors(m, node.output, _NODES_AFTER_GATE):
         gate = m.writer(value, MAP)
         if not gate or gate.epilogue not in _FORMS:
             continue
-        algorithm, inner = _FORMS[gate.epilogue]
-        for x in _ancestors(m, gate.source, _NODES_BEFORE_GATE):
+        algorithm, inner, outer = _FORMS[gate.epilogue]
+        argument = m.argument(gate.source, _FLOOR) if _CEILING in gate.epilogue else gate.source
+        if argument is None:
+            continue
+        for x in _ancestors(m, argument, _NODES_BEFORE_GATE):
             variables = {m.identity(x): (1, 0), m.identity(value): (0, 1)}
             parts: list[Node] = []
             if (
-                _is_near(_expanded(m, node.output, variables, parts), _HALF_GATED)
-                and _is_near(_expanded(m, m.take(gate).source, variables, parts), inner)
+                _is_near(_expanded(m, node.output, variables, parts), outer)
+                and _is_near(_expanded(m, argument, variables, parts), inner)
                 and len(m.graph.shape(x)) == len(m.graph.shape(node.output))
             ):
-                for part in parts:
+                for part in (gate, *parts):
                     m.take(part)
                 epilogue = (Eltwise(algorithm),)
                 return m.r.append(Node(MAP, (x,), (ValueId(),), node.origins, epilogue=epilogue))
