@@ -23,6 +23,18 @@ PROGRAM = """
 import numpy as np, pyonednn as dnn
 dnn.conv(np.ones((1, 8, 6, 6), np.uint8), np.ones((4, 8, 3, 3), np.int8))
 """
+# Takes the place of the hub's client, with a model that has MiniLM's inputs.
+HUB = """
+import onnx
+
+def hf_hub_download(repository, name):
+    onnx.save(onnx.parser.parse_model('''
+        <ir_version: 10, opset_import: ["" : 17]>
+        tokens (int64[n, t] input_ids, int64[n, t] attention_mask, int64[n, t] token_type_ids)
+        => (int64[n, t] y) { y = Max(input_ids, attention_mask, token_type_ids) }
+    '''), "model.onnx")
+    return "model.onnx"
+"""
 
 
 def blocks(page, language):
@@ -81,6 +93,7 @@ def test_python_samples_run(page, tmp_path):
         first_line = block.string.count("\n", 0, block.start(2))
         script += "\n" * (first_line - script.count("\n")) + block[2]
     (tmp_path / "samples.py").write_text(script)
+    (tmp_path / "huggingface_hub.py").write_text(HUB)
     run(tmp_path, sys.executable, "-W", "error", "samples.py")
 
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from pyonednn.cli import main
+from pyonednn.cli import bounds, main
 
 A = np.arange(8, dtype=np.float32).reshape(1, 2, 2, 2)
 B = np.ones((1, 1, 2, 2), np.float32)
@@ -120,6 +120,22 @@ def test_without_files_the_inputs_are_random(capsys):
     assert report["random_inputs"] and report["first_run_ms"] > 0
     assert [entry["shape"] for entry in report["inputs"]] == [[1, 2, 2, 2], [1, 1, 2, 2]]
     assert any(step["implementation"].startswith("direct:") for step in report["profile"])
+
+
+@pytest.mark.parametrize(
+    ("multiplying", "cause", "least_ms"), [(1.0, "multiplications", 8e3), (1e-3, "bytes", 720)]
+)
+def test_a_step_is_bound_by_the_slower_of_its_multiplications_and_its_bytes(
+    multiplying, cause, least_ms, monkeypatch, capsys
+):
+    """The fused step has 8 multiplications, and 18 floats: 8 + 2 + 4 in, and 4 out."""
+    monkeypatch.setattr(bounds, "_seconds_to_multiply", lambda *_: multiplying)
+    monkeypatch.setattr(bounds, "_seconds_to_move", lambda *_: 0.01)
+    assert run("lone.onnx a.npy b.npy --json --profile") == 0
+    steps = json.loads(capsys.readouterr().out)["profile"]
+    (step,) = (step for step in steps if "Conv" in step["operator"])
+    assert step["bound_by"] == cause
+    assert step["share_of_bound"] * step["median_ms"] == pytest.approx(least_ms)
 
 
 @pytest.mark.parametrize(

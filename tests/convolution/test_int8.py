@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pyonednn as dnn
 from support import convolutions, strategies
 from support.convolutions import dense, depthwise, grouped
-from support.engines import INT8_ISAS, on_hardware
+from support.engines import INT8_ISAS, engine_for, on_hardware
 from support.tensors import bell_shaped, random_values
 
 EXAMPLES = settings().max_examples
@@ -40,3 +41,19 @@ class TestSameBits:
     def test_in_the_emulator(self, implementation, large, small, data, engine, seed):
         request = data.draw(convolutions.requests(small, image=6))
         check(request, engine, implementation, seed)
+
+
+@pytest.mark.parametrize("isa", ["avx2", "avx512_core_vnni"])
+@pytest.mark.parametrize("width", [2, 4])
+def test_narrow_groups_share_a_panel(isa, width):
+    engine, groups = engine_for(isa), 16
+    request = {
+        "src": dnn.MemoryDesc((1, groups * width, 4, 5), "u8", "nhwc"),
+        "weights": dnn.MemoryDesc((groups, width, width, 3, 3), "s8", "any"),
+        "dst": "s32",
+        "padding_l": 1,
+        "attr": dnn.PrimitiveAttr(zero_points={"src": 0}),
+        "algorithm": "direct",
+    }
+    pd = convolutions.check_exact(request, engine, "direct", values=bell_shaped)
+    assert f"{engine.isa.lanes // width} groups to a panel" in str(pd.weights_desc)
