@@ -255,11 +255,6 @@ void Emitter::byte_products(const Vec& d, const Vec& a, const Source& b) {
   multiply(Dot::safe_u8s8, d, a, b);
 }
 
-void Emitter::add_byte_products(const Vec& sum, const Vec& products) {
-  widen(Dot::safe_u8s8, products);
-  add_s32(sum, sum, products);
-}
-
 void Emitter::holding_dot_constant(Dot kind, const std::function<void()>& body) {
   if (kind != Dot::safe_u8s8) return body();
   const auto ones = vec();

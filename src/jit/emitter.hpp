@@ -87,10 +87,10 @@ class Emitter : public Assembler {
   // additions off the ports that multiply.
   void two_dots(Dot kind, const Vec& sum0, const Vec& sum1, const Vec& a, const Vec& b0,
                 const Vec& b1);
-  // The two halves of a Dot::safe_u8s8: the sum of each pair of products in s16, and their addition
-  // to `sum`, which uses them up. In between, `add_s16` may join those of several terms.
+  // The stages of a Dot::safe_u8s8: the sum of each pair of products in s16, and of each two of those
+  // in s32. In between, `add_s16` may join those of several terms.
   void byte_products(const Vec& d, const Vec& a, const Source& b);
-  void add_byte_products(const Vec& sum, const Vec& products);
+  void widen(Dot kind, const Vec& v);
   // Keeps the constant that `dot` needs, if any, in a register while the body runs.
   void holding_dot_constant(Dot kind, const std::function<void()>& body);
   // The same as `dot`, from a sum of zero.
@@ -119,7 +119,6 @@ class Emitter : public Assembler {
   void binary(Legacy legacy, Modern modern, const Vec& d, const Vec& a, const Source& b);
   bool must_load(const Source& b) const;
   void multiply(Dot kind, const Vec& d, const Vec& a, const Source& b);
-  void widen(Dot kind, const Vec& v);
   void compare_into(const Vec& mask, const Vec& a, Compare compare, const Source& b);
   bool has_vnni() const { return has(Feature::avx_vnni) || has(Feature::avx512_vnni); }
 

@@ -198,28 +198,31 @@ class GemmGenerator {
     from_zero_ = false;
   }
 
-  // The products of the last vector overwrite the lanes of A, and any other's take registers.
+  // A tile's vectors go through each stage together, as in `two_dots`. The products of the last one
+  // overwrite the lane of A.
   void couple(const Tile& tile, const std::array<Location, 2>& a, const Location& b) {
-    const auto lanes = e_.vecs(2);
-    const auto others = e_.vecs(2 * (tile.vectors - 1));
+    const std::array products{e_.vecs(tile.vectors), e_.vecs(tile.vectors)};
     const int spare = e_.free_vecs() - (e_.has(Feature::avx) ? 0 : 1);
     const auto held = e_.vecs(std::clamp(spare, 0, 2 * tile.vectors));
     const auto weights = [&](size_t i) {
-      return e_.ptr[b + i / 2 * conf_.b_vector + i % 2 * conf_.b_term];
+      return e_.ptr[b + i % tile.vectors * conf_.b_vector + i / tile.vectors * conf_.b_term];
     };
     for (size_t i = 0; i < held.size(); ++i) e_.move(held[i], weights(i));
+    const auto& [sums, addends] = products;
     for (int pixel = 0; pixel < tile.pixels; ++pixel) {
-      for (size_t half = 0; half < 2; ++half) {
-        e_.broadcast(lanes[half], a.at(half) + pixel * conf_.a_pixel, 4);
-      }
-      for (int vector = 0; vector < tile.vectors; ++vector) {
-        const auto& products = vector + 1 < tile.vectors ? others : lanes;
-        for (size_t half = 0, i = 2 * static_cast<size_t>(vector); half < 2; ++half, ++i) {
-          i < held.size() ? e_.byte_products(products[half], lanes[half], held[i])
-                          : e_.byte_products(products[half], lanes[half], weights(i));
+      for (size_t half = 0, i = 0; half < 2; ++half) {
+        const Vec& lane = products.at(half).back();
+        e_.broadcast(lane, a.at(half) + pixel * conf_.a_pixel, 4);
+        for (const Vec& d : products.at(half)) {
+          i < held.size() ? e_.byte_products(d, lane, held[i])
+                          : e_.byte_products(d, lane, weights(i));
+          ++i;
         }
-        e_.add_s16(products[0], products[0], products[1]);
-        e_.add_byte_products(tile.at(pixel, vector), products[0]);
+      }
+      for (int i = 0; i < tile.vectors; ++i) e_.add_s16(sums[i], sums[i], addends[i]);
+      for (const Vec& sum : sums) e_.widen(conf_.dot, sum);
+      for (int i = 0; i < tile.vectors; ++i) {
+        e_.add_s32(tile.at(pixel, i), tile.at(pixel, i), sums[i]);
       }
     }
   }

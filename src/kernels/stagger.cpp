@@ -8,7 +8,7 @@ namespace {
 constexpr uint32_t first_pair = 0x0000ffff;
 constexpr uint32_t both_pairs = 0xffffffff;
 constexpr uint32_t odd_bytes = 0xff00ff00;
-constexpr int partners_tried = 8;
+constexpr int partners_tried = 128;
 
 // A segment's weights first move to the back of its room. Each term takes what it safely can from
 // there, and leaves zeros. The terms fill the room from the front, and never catch up.
