@@ -87,8 +87,8 @@ class Emitter : public Assembler {
   // additions off the ports that multiply.
   void two_dots(Dot kind, const Vec& sum0, const Vec& sum1, const Vec& a, const Vec& b0,
                 const Vec& b1);
-  // The stages of a Dot::safe_u8s8: the sum of each pair of products in s16, and of each two of those
-  // in s32. In between, `add_s16` may join those of several terms.
+  // The stages of a Dot::safe_u8s8: the sum of each pair of products in s16, and of each two of
+  // those in s32. In between, `add_s16` may join those of several terms.
   void byte_products(const Vec& d, const Vec& a, const Source& b);
   void widen(Dot kind, const Vec& v);
   // Keeps the constant that `dot` needs, if any, in a register while the body runs.

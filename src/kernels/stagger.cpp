@@ -153,7 +153,7 @@ class StaggerGenerator {
     e_.L(found);
   }
 
-  // The first open term takes a partner from among the next few, or else goes to the back.
+  // The first open term takes a partner from among the next ones, or else goes to the back.
   void couple() {
     const auto first = e_.gpr();
     const auto partner = e_.gpr();

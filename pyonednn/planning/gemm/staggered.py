@@ -26,7 +26,7 @@ from pyonednn.planning.gemm.tiles import Dot
 from pyonednn.planning.view import View
 from pyonednn.values.memory import Memory
 
-_BREAK_EVEN = 1 / 3  # A term of bytes takes 3 instructions; widened, it takes 4.
+_BREAK_EVEN = 0.27  # A term of bytes takes 3 instructions, and its offset; widened, it takes 4.
 
 _Form = TypeVar("_Form", bound=Panels)
 
