@@ -38,7 +38,7 @@ def widening(s: ScheduleBuilder, attr: PrimitiveAttr, dtype: str, channels: Size
     return Conversion(dtype, narrow, narrow)
 
 
-def as_bytes(
+def compensated(
     s: ScheduleBuilder,
     attr: PrimitiveAttr,
     src_type: str,
@@ -46,9 +46,9 @@ def as_bytes(
     negated_sums: Word,
     count: Size,
 ) -> tuple[Conversion, View | None]:
-    """To u8 or s8, with the compensation for `count` sums of weights. src has one zero point."""
+    """To an integer type, leaving src's one zero point to be undone by `count` sums of weights."""
     zero_point = given(s, attr, "src", 1)
-    shift = View.constant(s, "s32", 128, 1) if src_type != dtype else None
+    shift = View.constant(s, "s32", 128, 1) if {src_type, dtype} == {"u8", "s8"} else None
     sums = View(negated_sums, "s32", (4,))
     terms = [Accumulate(sums, level) for level in (zero_point, shift) if level]
     compensation = summed(s, "compensation", count, terms) if terms else None

@@ -46,8 +46,7 @@ class DepthwiseGenerator {
   explicit DepthwiseGenerator(const DepthwiseConf& conf) : conf_(conf), e_(conf.isa, conf.words()) {
     require(conf.dot == Dot::u8s8 || conf.dot == Dot::s16 || conf.dot == Dot::f32,
             "depthwise takes u8s8, s16 or f32");
-    require(conf.windows.rows == 0 || (conf.tap_levels == 0 && conf.dot != Dot::s16),
-            "only a band has loops over taps, or words");
+    require(conf.windows.rows == 0 || conf.tap_levels == 0, "only a band has loops over taps");
   }
 
   Code generate() {
@@ -67,7 +66,10 @@ class DepthwiseGenerator {
   }
 
  private:
-  int element_bytes() const { return conf_.dot == Dot::f32 ? 4 : conf_.dot == Dot::s16 ? 2 : 1; }
+  int element_bytes() const {
+    if (conf_.dot == Dot::f32) return 4;
+    return conf_.dot == Dot::s16 && conf_.windows.rows == 0 ? 2 : 1;
+  }
   // The vectors of sums that one load of A feeds.
   int together() const { return bytes_ ? bytes_->vectors() : conf_.dot == Dot::s16 ? 2 : 1; }
 
@@ -171,6 +173,11 @@ class DepthwiseGenerator {
     const auto factors = e_.vecs(together());
     if (conf_.dot == Dot::f32) {
       load_raw(e_, factors[0], Elements::from(start(0), DataType::f32, count));
+    } else if (!a.is_band()) {
+      const auto second = e_.vec();
+      load_widened(e_, factors[1], Elements::from(start(0), DataType::u8, count), 2);
+      load_widened(e_, second, Elements::from(start(1), DataType::u8, count), 2);
+      e_.interleave_words(factors[0], factors[1], factors[1], second);
     } else {
       e_.move(factors[1], e_.ptr[start(0)]);
       e_.interleave_words(factors[0], factors[1], factors[1], e_.ptr[start(1)]);

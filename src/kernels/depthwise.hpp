@@ -4,8 +4,9 @@
 //
 // Channels lie along the vector, so nothing is broadcast. With Dot::s16 the taps go two at a time:
 // their words are interleaved, which makes a pair of vectors from one vector of each tap. With
-// Dot::u8s8 they go up to four at a time. Pixels of a tile that need the same taps of A share the
-// loads and the interleaving.
+// Dot::u8s8 they go up to four at a time. A band holds the dot product's type, but a source that is
+// read in place is f32 or u8, which Dot::s16 widens as it loads. Pixels of a tile that need the
+// same taps of A share the loads and the interleaving.
 #pragma once
 
 #include "kernels/tiling.hpp"

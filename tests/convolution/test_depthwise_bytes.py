@@ -1,4 +1,4 @@
-"""With AVX-512 and VNNI, depthwise multiplies columns of bytes."""
+"""Depthwise reads bytes in place, and with AVX-512 and VNNI it multiplies columns of them."""
 
 import numpy as np
 import pytest
@@ -48,9 +48,11 @@ def test_bytes_are_exact_and_unpack(given, isa):
         request(49, (5, 5), strides=2, padding_l=(1, 4), padding_r=(3, 2), attr=ZERO_POINT),
         request(16, (7, 7), dilates=(0, 1), padding_l=(3, 6)),
         request(24, (3, 2), strides=(1, 3), padding_l=(4, 2)),
+        request(19, (1, 3), padding_l=0, dilates=(0, 2)),
+        request(19, (3, 1), attr=ZERO_POINT),
     ],
 )
-@pytest.mark.parametrize("isa", WITHOUT_AND_WITH_VBMI)
+@pytest.mark.parametrize("isa", ["sse41", "avx2", "avx512_core", *WITHOUT_AND_WITH_VBMI])
 def test_windows_are_read_in_place_and_never_beyond_the_source(given, isa):
     pd = convolutions.check_exact(given, engine_for(isa, emulate=True), "depthwise")
     assert "src is read in place" in pd.explain()

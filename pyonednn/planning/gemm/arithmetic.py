@@ -143,5 +143,7 @@ def fold_corrections(
         weights_zero_point = zero_points.summed(s, "weights_zero_points", count, terms)
 
     sums, lanes = weights + panels.sums_offset, panels.groups * panels.panels * panels.lanes
-    conversion, compensation = zero_points.as_bytes(s, attr, product.src_type, dtype, sums, lanes)
+    conversion, compensation = zero_points.compensated(
+        s, attr, product.src_type, dtype, sums, lanes
+    )
     return Corrections(conversion, compensation, weights_zero_point)

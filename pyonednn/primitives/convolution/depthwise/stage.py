@@ -51,7 +51,7 @@ class DepthwiseStage(LayerStage):
         self._tile_channels = vectors * layout.lanes
         self._tile_pixels = tile_size(layer.axes[-1].output, pixels)
         self._src = layer.src
-        self._in_place = windows.can_read_in_place(layer.axes, layout, layer.src)
+        self._in_place = windows.can_read_in_place(layer.axes, layout, layer.src, product.attr)
         multiple = math.lcm(CACHE_LINE, self._tile_channels * layout.multiplier)
         super().__init__(layer.axes, layout.channels, (1, self._tile_pixels, multiple))
 
@@ -97,10 +97,11 @@ class DepthwiseStage(LayerStage):
         """Folds the corrections of these weights, for the tasks that are recorded next."""
         layout, attr = self._layout, self._product.attr
         self._weights, self._compensation = weights, None
-        if layout.dtype == "s8":
+        if layout.dtype == "s8" or (layout.dtype == "s16" and self._in_place):
             sums, src_type = weights + layout.sums_offset, self._product.src_type
-            self._conversion, self._compensation = zero_points.as_bytes(
-                s, attr, src_type, "u8", sums, layout.channels
+            dtype = "u8" if layout.dtype == "s8" else "s16"
+            self._conversion, self._compensation = zero_points.compensated(
+                s, attr, src_type, dtype, sums, layout.channels
             )
         else:
             self._conversion = zero_points.widening(s, attr, layout.dtype, layout.groups)
@@ -109,10 +110,10 @@ class DepthwiseStage(LayerStage):
 
     def _row_of_padding(self, s: ScheduleBuilder) -> Word:
         length = windows.padding_length(
-            self.axes, self._src, self._tile_pixels, self._tile_channels
+            self.axes, self._layout, self._src, self._tile_pixels, self._tile_channels
         )
         with s.once():
-            row = View.scratch(s, "padding", self._conversion.dtype, (length,))
+            row = View.scratch(s, "padding", self._src.dtype, (length,))
             zero = self._conversion.zero_point or View.constant(s, "s32", 0, 1)
             elementwise.copy(s, (length,), zero, row)
         return row.address

@@ -1,8 +1,8 @@
 """The depthwise kernel's weight layout, and the patch of taps that it unrolls.
 
 For each vector of source channels it is [patch][product][channel]. A product takes two taps of s16
-or up to four of s8: rows of one column, or, in a last row that is left alone, columns. With s8,
-minus the sum of each channel's weights follows at the end, as s32.
+or up to four of s8: rows of one column, or, in a last row that is left alone, columns. With
+integers, minus the sum of each channel's weights follows at the end, as s32.
 """
 
 import math
@@ -91,7 +91,7 @@ class DepthwiseWeights(Packing):
 
     @property
     def size(self) -> int:
-        return self.sums_offset + (4 * self.channels if self.dtype == "s8" else 0)
+        return self.sums_offset + (4 * self.channels if self.dtype != "f32" else 0)
 
     def __str__(self) -> str:
         return f"depthwise vectors of {self.lanes}x{self.depth} {self.dtype}"
@@ -111,10 +111,10 @@ class DepthwiseWeights(Packing):
         elementwise.clear(s, View(packed, "s32", ()), self.size // 4)
         for dims, source, target in self._parts(dense.address, packed):
             elementwise.copy(s, dims, source, target)
-        if self.dtype == "s8":
+        if self.dtype != "f32":
             dims = (self.channels, math.prod(self.kernel))
             sums = View(packed + self.sums_offset, "s32", (4, 0))
-            elementwise.subtract_each(s, dims, View.dense(dense.address, "s8", dims), sums)
+            elementwise.subtract_each(s, dims, View.dense(dense.address, self.dtype, dims), sums)
 
     def unpack(self, s: ScheduleBuilder, packed: Word, plain: View) -> None:
         dense = View.scratch(s, "dense_weights", self.dtype, self.plain_dims)

@@ -11,6 +11,7 @@ from pyonednn.planning.band import Taps
 from pyonednn.planning.spans import CLASHING_STRIDE
 from pyonednn.planning.view import View, Words
 from pyonednn.primitives.convolution.depthwise.weights import DepthwiseWeights
+from pyonednn.values.attributes import PrimitiveAttr
 from pyonednn.values.geometry import Axis
 
 _LONGEST_STEP = 1 << 14  # from window to window, or across one: it bounds the row of padding
@@ -44,11 +45,14 @@ def in_band(axes: Sequence[Axis], layout: DepthwiseWeights, a: Taps) -> Windows:
     )
 
 
-def can_read_in_place(axes: Sequence[Axis], layout: DepthwiseWeights, src: View) -> bool:
+def can_read_in_place(
+    axes: Sequence[Axis], layout: DepthwiseWeights, src: View, attr: PrimitiveAttr
+) -> bool:
     *outer, rows, columns = axes
     stride = src.strides[-2]
     return (
-        src.dtype == {"s8": "u8", "f32": "f32"}.get(layout.dtype)
+        src.dtype == ("f32" if layout.dtype == "f32" else "u8")
+        and not attr.zero_points.get("src")  # One row of padding serves all channels.
         and not src.blocks
         and src.is_adjacent(-1)
         and layout.multiplier == 1
@@ -69,9 +73,18 @@ def _overhang(axis: Axis) -> int:
     return max(0, estimate(axis.pad_right) + (axis.stride - 1) * is_open(axis.pad_right))
 
 
-def padding_length(axes: Sequence[Axis], src: View, pixels: int, channels: int) -> int:
+def _overreach(columns: Axis, layout: DepthwiseWeights) -> int:
+    """How far past a window the tap of zero weight lies that fills up a pair."""
+    is_past = any(column == columns.kernel for taps in layout.products() for _, column in taps)
+    return columns.dilation if is_past and columns.kernel > 1 else 0
+
+
+def padding_length(
+    axes: Sequence[Axis], layout: DepthwiseWeights, src: View, pixels: int, channels: int
+) -> int:
     """In elements, for a tile of `pixels` x `channels`."""
-    reach = (pixels - 1) * axes[-1].stride + axes[-1].extent - 1
+    columns = axes[-1]
+    reach = (pixels - 1) * columns.stride + columns.extent - 1 + _overreach(columns, layout)
     return int(reach * src.strides[-2] // src.size + channels)
 
 
@@ -80,14 +93,14 @@ def in_place(
 ) -> Windows:
     """`origin` is that of a task's outputs, with its channel."""
     (*outer, first_row, first_pixel, channel), (*_, rows, columns) = origin, axes
-    column_bytes = int(src.strides[-2])
+    column_bytes, overreach = int(src.strides[-2]), _overreach(columns, layout)
     row_bytes = 1 if same(src.strides[-3], 0) else src.strides[-3]  # One row has no stride.
     conf = WindowsConf(
         pixel=columns.stride * column_bytes,
         rows=int(rows.kernel),
-        width=int(columns.extent - 1) * column_bytes,
+        width=int(columns.extent - 1 + overreach) * column_bytes,
         left=int(columns.pad_left) * column_bytes,
-        right=_overhang(columns) * column_bytes,
+        right=(_overhang(columns) + overreach) * column_bytes,
     )
     words: Words = {
         "a": src.at((*outer, 0, 0, channel)).address,
@@ -101,7 +114,8 @@ def in_place(
     }
 
     def tap(row: int, column: int) -> Tap:
-        row, column = divmod(row * layout.patch[1] + column, int(columns.kernel))
+        if columns.kernel == 1:  # The patch's one row runs down the image.
+            return Tap(min(column, int(rows.kernel) - 1), 0)
         return Tap(row, column * columns.dilation * column_bytes)
 
     return Windows(conf, words, tap)
