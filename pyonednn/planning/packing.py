@@ -65,6 +65,10 @@ class Packing(PackedLayout):
         """Those that packing chooses from: the first that pays. Trained weights get the first."""
         return (self,)
 
+    def may_pay(self, plain: NDArray[Any]) -> bool:
+        """A guess at `pays` that errs towards yes, and can save packing this form in vain."""
+        return True
+
     def pays(self, memory: Memory, start: int = 0) -> bool:
         """Whether the weights in this form, at byte `start`, are better off than in the next."""
         return True

@@ -164,6 +164,8 @@ class StaggerGenerator {
     Xbyak::Label done;
     e_.xor_(first, first);
     e_.mov(end.cvt32(), e_.dword[segment_ + layout_.added_offset()]);
+    e_.cmp(end, layout_.terms / 2);  // Weights that large would search long, and in vain.
+    e_.jg(done);
     e_.add(end, layout_.terms);
     e_.L(next_term);
     e_.cmp(first, end);

@@ -141,3 +141,23 @@ def test_offsets_reach_the_end_of_the_longest_run(inputs, is_staggered):
     pd = convolutions.check_exact(given, engine_for("sse41"), "direct", weights=weights)
     assert ("staggered" in str(pd.weights_desc)) is is_staggered
     np.testing.assert_array_equal(dnn.reorder(weights, pd.weights_desc).numpy(), weights)
+
+
+def test_a_term_finds_a_partner_far_from_it():
+    """Terms of one sign cannot be couples, and the two signs lie in the two halves."""
+    counts, engine = shared_emulator().counts, engine_for("avx2", emulate=True)
+    weights = np.tile(np.repeat(np.int8([50, -50]), 128)[:, None, None], (16, 1, 1, 1))
+    before = counts.copy()
+    convolutions.check_exact(request(inputs=256, outputs=16), engine, "direct", weights=weights)
+    widened, multiplied = (counts[name] - before[name] for name in ("vpmaddwd", "vpmaddubsw"))
+    assert 2 * widened == multiplied > 0
+
+
+@pytest.mark.parametrize(("values", "expected"), [(bell_shaped, True), (random_values, False)])
+@pytest.mark.parametrize("dtype", ["s8", "u8"])
+def test_a_sample_tells_when_staggering_is_not_worth_trying(values, expected, dtype):
+    pd = dnn.ConvolutionForward.PrimitiveDesc(**request(), engine=engine_for("avx2"))
+    staggered, _ = pd.weights_desc.packed.forms
+    weights = values(np.random.default_rng(0), pd.weights_desc.dims, "s8")
+    stored = weights if dtype == "s8" else weights.view(np.uint8) ^ 128
+    assert staggered.may_pay(stored) is expected

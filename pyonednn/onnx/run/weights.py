@@ -114,6 +114,8 @@ def _in_best_form(
         return packed(desc, take)
     *tried, last = desc.packed.forms
     for form in tried:
+        if not form.may_pay(array):
+            continue
         trial = packed(MemoryDesc(desc.dims, desc.dtype, form), buffers.allocate)
         if form.pays(trial):
             kept = take(trial._buffer.size)

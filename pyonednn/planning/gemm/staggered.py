@@ -8,9 +8,10 @@ come, so packing chooses and the schedule holds both. A model packs first, and p
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pyonednn._native import STAGGERED_PANELS, StaggerConf, StaggeredSegment
 from pyonednn.base.buffers import CACHE_LINE
@@ -27,6 +28,8 @@ from pyonednn.planning.view import View
 from pyonednn.values.memory import Memory
 
 _BREAK_EVEN = 0.27  # A term of bytes takes 3 instructions, and its offset; widened, it takes 4.
+_FEWEST_SAFE_PAIRS = 0.4  # in all of a tile's lanes. Staggering breaks even near 0.55.
+_SCATTERED = np.arange(2048) * 2654435761  # A prime, so that no stride lines up with the sample.
 
 _Form = TypeVar("_Form", bound=Panels)
 
@@ -67,6 +70,14 @@ class StaggeredPanels(_RoomyPanels):
         """With so many terms added in all, s16 is as fast."""
         return min(int(self.all_segments * self.terms * _BREAK_EVEN) + 1, S32_MAX)
 
+    def may_pay(self, plain: NDArray[Any]) -> bool:
+        if not plain.size:
+            return True
+        sample = plain.flat[_SCATTERED % plain.size].astype(int) - 128 * (plain.dtype == np.uint8)
+        is_safe = np.abs(sample[::2] + sample[1::2]) <= 128
+        lanes = min(int(self.outputs), STAGGERED_PANELS * self.lanes) / self.merged
+        return bool(is_safe.mean() ** lanes > _FEWEST_SAFE_PAIRS)
+
     def pays(self, memory: Memory, start: int = 0) -> bool:
         offset, stride = start + self._segment.added_offset, self.segment_bytes
         added = np.ndarray(self.all_segments, np.int32, memory._buffer, offset, (stride,))
@@ -78,9 +89,10 @@ class StaggeredPanels(_RoomyPanels):
 
     def pack(self, s: ScheduleBuilder, plain: View, packed: Word) -> None:
         super().pack(s, plain, packed)
+        isa = Isa.avx2 if min(s.isa.lanes, self.lanes) >= Isa.avx2.lanes else Isa.sse41
 
         def stagger(group: Word, first: Word, panels: int) -> None:
-            conf = StaggerConf(Isa.sse41.features, self._segment, panels, self.panel_bytes)
+            conf = StaggerConf(isa.features, self._segment, panels, self.panel_bytes)
             weights = packed + (group * self.panels + first) * self.panel_bytes
             s.call(conf, weights=weights, segments=self.segments)
 
