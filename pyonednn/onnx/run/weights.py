@@ -103,25 +103,23 @@ def _in_best_form(
 ) -> Memory:
     """The memory's desc names that form alone, so neither packing nor product plans another."""
     assert not is_open(desc.size), "packing runs before there are any sizes"
+    room = take(int(desc.size))
 
-    def packed(desc: MemoryDesc, take: Callable[[int], Array]) -> Memory:
+    def packed(desc: MemoryDesc) -> Memory:
         pd = Reorder.PrimitiveDesc(src=MemoryDesc.of(array), dst=desc, engine=engine)
-        memory = Memory._on(take(int(desc.size)), desc)
+        memory = Memory._on(room[: int(desc.size)], desc)
         Reorder(pd).execute(src=array, dst=memory)
         return memory
 
     if not isinstance(desc.packed, Packing):
-        return packed(desc, take)
+        return packed(desc)
     *tried, last = desc.packed.forms
     for form in tried:
-        if not form.may_pay(array):
-            continue
-        trial = packed(MemoryDesc(desc.dims, desc.dtype, form), buffers.allocate)
-        if form.pays(trial):
-            kept = take(trial._buffer.size)
-            kept[:] = trial._buffer
-            return Memory._on(kept, trial.desc)
-    return packed(MemoryDesc(desc.dims, desc.dtype, last), take)
+        if form.may_pay(array):
+            memory = packed(MemoryDesc(desc.dims, desc.dtype, form))
+            if form.pays(memory):
+                return memory
+    return packed(MemoryDesc(desc.dims, desc.dtype, last))
 
 
 def detach_weights(graph: Graph) -> dict[ValueId, Weights]:
