@@ -15,7 +15,7 @@ class Bar(NamedTuple):
 DOCS = Path(__file__).parent.parent / "docs"
 # By their columns in a table of models.
 PEERS = {"ORT": ("ONNX Runtime", "#e69f00"), "OpenVINO": ("OpenVINO", "#009e73")}
-WIDTH, LEFT, TOP, BAR, UNIT = 820, 200, 62, 13, 60
+WIDTH, LEFT, TOP, BAR, UNIT = 820, 200, 62, 13, 120
 
 
 def rows(page: str) -> Iterator[dict[str, str]]:

@@ -131,7 +131,8 @@ def _tabulated(graph: Graph, chain: _Chain, apply: ApplyEltwise) -> Array:
         stored: Array = values[value] if value in values else graph.constants[value].reshape(1)
         if how is None:
             return stored
-        return (stored.astype(F32) - F32.type(how.zero_points[0])) * F32.type(how.scales[0])
+        steps: Array = stored.astype(F32) - F32.type(how.zero_points[0])
+        return np.asarray(steps * F32.type(how.scales[0]))
 
     with np.errstate(all="ignore"):
         for node in chain.nodes:
