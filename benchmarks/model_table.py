@@ -17,23 +17,21 @@ from benchmarks import models
 from benchmarks.models.inputs import Feed
 from benchmarks.race import alternate
 from benchmarks.runtimes import (
-    Logits,
-    OnnxRuntime,
-    OpenVino,
-    Runner,
-    has_pytorch,
-    require_agreement,
-)
-from benchmarks.table import Cells, Options, Peer, VoidMeasurement, markdown, thread_count
-from benchmarks.tables.networks import (
     OPENVINO,
     ORT,
     ORT_EXACT,
     OURS,
     RUNTIMES,
+    Logits,
+    OnnxRuntime,
+    OpenVino,
+    Runner,
+    has_pytorch,
     logits_of,
     relative_error,
+    require_agreement,
 )
+from benchmarks.table import Cells, Options, Peer, VoidMeasurement, markdown, thread_count
 from benchmarks.traffic import Traffic
 
 BATCHES, TOKENS = range(1, 5), range(4, 161)

@@ -113,6 +113,18 @@ class PyTorch(Runtime):
         return lambda feed: network(torch.from_numpy(feed[INPUT])).numpy()
 
 
+OURS, ORT, ORT_EXACT, OPENVINO = "Ours", "ORT", "ORT exact", "OpenVINO"
+PYTORCH, PYTORCH_ONEDNN = "PyTorch", "PyTorch onednn"
+RUNTIMES: dict[str, Runtime] = {
+    OURS: Pyonednn(),
+    ORT: OnnxRuntime(),
+    ORT_EXACT: OnnxRuntime(exact=True),
+    OPENVINO: OpenVino(),
+    PYTORCH: PyTorch("x86"),
+    PYTORCH_ONEDNN: PyTorch("onednn"),
+}
+
+
 def has_pytorch() -> bool:
     return importlib.util.find_spec(PyTorch.module) is not None
 
@@ -149,6 +161,15 @@ class Runner(Process):
 
     def resident_bytes(self) -> int:
         return self.call(_memory, "VmRSS")
+
+
+def logits_of(runtime: Runtime, model: Path, feeds: list[Feed]) -> Logits:
+    with Runner(runtime, model, 1, feeds[0]) as runner:
+        return runner.logits(feeds)
+
+
+def relative_error(logits: Logits, expected: Logits) -> float:
+    return float(np.linalg.norm(logits - expected) / np.linalg.norm(expected))
 
 
 def require_agreement(our_side: Runner, onnx_runtime: Runner, feed: Feed) -> None:

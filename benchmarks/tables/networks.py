@@ -15,28 +15,20 @@ from benchmarks.models import inputs
 from benchmarks.models.inputs import Feed
 from benchmarks.race import alternate
 from benchmarks.runtimes import (
+    OURS,
+    RUNTIMES,
     Loaded,
     Logits,
     OnnxRuntime,
-    OpenVino,
     Pyonednn,
     PyTorch,
     Runner,
-    Runtime,
     has_pytorch,
+    logits_of,
+    relative_error,
 )
 from benchmarks.table import Cells, Options, Peer, VoidMeasurement, markdown, thread_count
 
-OURS, ORT, ORT_EXACT, OPENVINO = "Ours", "ORT", "ORT exact", "OpenVINO"
-PYTORCH, PYTORCH_ONEDNN = "PyTorch", "PyTorch onednn"
-RUNTIMES: dict[str, Runtime] = {
-    OURS: Pyonednn(),
-    ORT: OnnxRuntime(),
-    ORT_EXACT: OnnxRuntime(exact=True),
-    OPENVINO: OpenVino(),
-    PYTORCH: PyTorch("x86"),
-    PYTORCH_ONEDNN: PyTorch("onednn"),
-}
 CHECKED_IMAGES = 8
 # Saturating sums stay far below this. A runtime that passes it has run something else.
 VOIDING_ERROR = 0.5
@@ -65,15 +57,6 @@ def race(model: Path, threads: int, images: list[Feed], options: Options) -> dic
             name: Outcome(seconds, runner.loaded, runner.logits(images))
             for name, runner, seconds in zip(raced, runners, times, strict=True)
         }
-
-
-def logits_of(runtime: Runtime, model: Path, images: list[Feed]) -> Logits:
-    with Runner(runtime, model, 1, images[0]) as runner:
-        return runner.logits(images)
-
-
-def relative_error(logits: Logits, expected: Logits) -> float:
-    return float(np.linalg.norm(logits - expected) / np.linalg.norm(expected))
 
 
 def speed_column(outcomes: Mapping[str, Outcome]) -> Column:
