@@ -1,5 +1,6 @@
 #include "kernels/depthwise.hpp"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -162,7 +163,9 @@ class DepthwiseGenerator {
   int temporaries() const {
     if (bytes_) return bytes_->temporaries();
     if (!e_.has(Feature::avx2)) return e_.free_vecs();
-    return conf_.dot == Dot::s16 ? 2 + e_.dot_temporaries(conf_.dot) : 2;
+    if (conf_.dot != Dot::s16) return 2;
+    // Bytes that are read in place are widened in a third register, which the dots may use next.
+    return 2 + std::max(element_bytes() == 1 ? 1 : 0, e_.dot_temporaries(conf_.dot));
   }
 
   void load_factors(Windows& a, const Taps& taps, int channel, int count,

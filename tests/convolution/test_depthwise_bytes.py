@@ -5,7 +5,7 @@ import pytest
 
 import pyonednn as dnn
 from support import convolutions
-from support.engines import engine_for
+from support.engines import INT8_ISAS, engine_for
 from support.tensors import random_values
 
 WITHOUT_AND_WITH_VBMI = ("avx512_core_vnni", "avx512_core_bf16")
@@ -50,9 +50,10 @@ def test_bytes_are_exact_and_unpack(given, isa):
         request(24, (3, 2), strides=(1, 3), padding_l=(4, 2)),
         request(19, (1, 3), padding_l=0, dilates=(0, 2)),
         request(19, (3, 1), attr=ZERO_POINT),
+        request(64, (2, 7)),  # Words with AVX-512 too, whose weights fill the registers.
     ],
 )
-@pytest.mark.parametrize("isa", ["sse41", "avx2", "avx512_core", *WITHOUT_AND_WITH_VBMI])
+@pytest.mark.parametrize("isa", [*INT8_ISAS, "avx512_core_bf16"])
 def test_windows_are_read_in_place_and_never_beyond_the_source(given, isa):
     pd = convolutions.check_exact(given, engine_for(isa, emulate=True), "depthwise")
     assert "src is read in place" in pd.explain()
