@@ -122,7 +122,8 @@ def test_it_installs_from_a_git_url(tmp_path):
     run(ROOT, *git, "add", "--all")
     run(ROOT, *git, "-c", "user.name=test", "-c", "user.email=", "commit", "--message", "Test")
     pip = new_environment(tmp_path)
-    url = f"pyonednn[onnx] @ git+{repository.as_uri()}"
+    # Older pips refuse a named requirement whose URL has no host.
+    url = f"pyonednn[onnx] @ git+file://localhost{repository}"
     run(tmp_path, *pip, url, PIP_CONSTRAINT=str(LOCK), PIP_BUILD_CONSTRAINT=str(LOCK))
     onnx.save(classifier.model(), tmp_path / "model.onnx")
     command = ("run", "model.onnx", "--json", "--profile", "--seconds", "0")
