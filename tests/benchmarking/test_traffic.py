@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
+from benchmarks import model_table
 from benchmarks.models.architectures import NETWORKS
-from benchmarks.runtimes import OnnxRuntime
+from benchmarks.runtimes import OPENVINO, RUNTIMES, OnnxRuntime
 from benchmarks.table import Options
 from benchmarks.tables import shapes, transformers
 from benchmarks.traffic import Traffic
@@ -66,8 +67,8 @@ def test_a_network_is_valid_and_has_its_published_size(name, parameters):
 
 
 def test_transformers_are_compared_with_the_faster_peer(tmp_path, monkeypatch):
-    monkeypatch.setitem(transformers.RUNTIMES, transformers.OPENVINO, OnnxRuntime(optimized=False))
-    monkeypatch.setattr(transformers, "version", lambda _: "1")
+    monkeypatch.setitem(RUNTIMES, OPENVINO, OnnxRuntime(optimized=False))
+    monkeypatch.setattr(model_table, "version", lambda _: "1")
     n = Net(("batch", "length"), np.int64)
     states = n.Tanh(n.Gather(n.rng.normal(0, 1, (2, 32)), n.x))
     f32 = n.model(n.MatMul(states, n.weights(32, 32)))
@@ -82,5 +83,5 @@ def test_transformers_are_compared_with_the_faster_peer(tmp_path, monkeypatch):
 
     races = [{"Ours": 2, "ORT": 8, "OpenVINO": 4, "ORT exact": 6}]
     races += [{"Ours": 1, "ORT": 8, "ORT exact": 12}]
-    mean = transformers.geometric_mean("dynamic", races)
+    mean = model_table.geometric_mean("dynamic", races)
     assert (mean["To the faster"], mean["To ORT exact"]) == ("4.00", "6.00")

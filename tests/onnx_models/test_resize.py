@@ -59,12 +59,12 @@ def test_a_tie_survives_an_inexact_scale(size, output, rounding, middle):
     assert session.run(None, {"x": list(range(size))})[0][output // 2] == middle
 
 
-def test_repeating_pixels_is_one_copy_of_the_bytes():
+def test_repeating_pixels_is_one_copy_after_the_maps():
     n = Net(X.shape)
     y = n.Resize(n.requantize(n.x, 0.03, np.int8(0)), "", [1.0, 1, 2, 3])
     session = check(n.model(n.requantize(y, 0.03, np.int8(0))))
     assert steps(session, x=X) == [
-        (operator, "reorder") for operator in ("QuantizeLinear", "Copy", "DequantizeLinear")
+        (operator, "reorder") for operator in ("QuantizeLinear", "DequantizeLinear", "Copy")
     ]
 
 
