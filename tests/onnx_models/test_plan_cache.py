@@ -9,6 +9,7 @@ import pytest
 import pyonednn as dnn
 from pyonednn.onnx import Session
 from pyonednn.onnx.run import arenas, plan_cache, segment
+from pyonednn.onnx.run.holdings import Holdings
 from support.engines import engine_for, shared_emulator
 from support.onnx_models import Net, images
 from toy import run_in_child
@@ -57,6 +58,14 @@ def test_plans_are_bounded_by_their_bytes_and_the_least_recently_used_goes(compi
         made += [value] * len(compiled)
     assert made == [1, 2, 3, 4, 2]
     assert len(session._loaded.runner.plans()) == 3
+
+
+def test_an_array_counts_for_as_long_as_its_memory_lives():
+    packed, freed = np.zeros(1000, np.uint8), np.zeros(500, np.uint8)
+    holdings = Holdings(7, [packed[:0], packed[:900], freed])
+    assert sum(block.nbytes for block in holdings.blocks()) == 1407
+    del freed
+    assert sum(block.nbytes for block in holdings.blocks()) == 907
 
 
 def test_plans_share_the_packed_weights_and_count_them_once(monkeypatch):

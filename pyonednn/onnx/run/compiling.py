@@ -16,6 +16,7 @@ from pyonednn.onnx.operators.sources import SIZES
 from pyonednn.onnx.passes import fuse, specialize
 from pyonednn.onnx.run.calls import PrimitiveCall, Tensors, apply_eltwise, primitive_call
 from pyonednn.onnx.run.frame import reference
+from pyonednn.onnx.run.holdings import Holdings
 from pyonednn.onnx.run.interface import Port
 from pyonednn.onnx.run.labels import OpenType, StepLabel
 from pyonednn.onnx.run.placement import Place, place
@@ -101,7 +102,9 @@ def compile_plan(model: Model, request: Request, engine: Engine) -> ModelPlan:
         graph.nodes.insert(0, Node(SIZES, (), (value,), (Origin("sizes", "Input"),), attrs))
     specialize(graph)
     fuse(graph, functools.partial(apply_eltwise, engine), as_written=model.as_written)
-    return _Compiler(graph, weights, tape, engine, is_checked).finish(model.leaves(request))
+    compiler = _Compiler(graph, weights, tape, engine, is_checked)
+    key_bytes = sum(array.nbytes for array in request.constants.values())
+    return compiler.finish(model.leaves(request), key_bytes)
 
 
 class _Compiler:
@@ -156,7 +159,7 @@ class _Compiler:
         shape, dtype = self._graph.types[value]
         return OpenType(tuple(map(self._tape.slot, shape)), dtype)
 
-    def finish(self, leaves: Sequence[int]) -> ModelPlan:
+    def finish(self, leaves: Sequence[int], key_bytes: int) -> ModelPlan:
         values = self._graph.outputs.items()
         output_types = {name: self._open_type(value) for name, value in values}
         outputs = {name: reference(self._tensors.find(value), self._tape) for name, value in values}
@@ -166,8 +169,7 @@ class _Compiler:
         if sizes is None:
             raise MemoryError("the plan's sizes pass 64 bits")
         self._run_setups(sizes)
-        holdings = {array.__array_interface__["data"][0]: array.nbytes for array in self._held}
-        holdings[id(tape)] = _BYTES_PER_STEP * (len(self._steps) + 1)
+        own_bytes = key_bytes + _BYTES_PER_STEP * (len(self._steps) + 1)
         return ModelPlan(
             tape=tape,
             steps=self._steps,
@@ -177,7 +179,7 @@ class _Compiler:
             outputs=outputs,
             results=self._placement.results,
             tables=self._placement.tables,
-            holdings=holdings,
+            holdings=Holdings(own_bytes, self._held),
         )
 
     def _run_setups(self, sizes: _native.Sizes) -> None:

@@ -12,6 +12,7 @@ from pyonednn import _native
 from pyonednn.onnx.graph import Array
 from pyonednn.onnx.run.arenas import Arenas
 from pyonednn.onnx.run.frame import Reference, RunFrame
+from pyonednn.onnx.run.holdings import Holdings
 from pyonednn.onnx.run.labels import OpenType, StepLabel
 from pyonednn.onnx.run.steps import ModelStep, NativeSteps
 
@@ -30,8 +31,7 @@ class ModelPlan:
     """The outputs that are memories of a run, in order. The others are copied at its end."""
     tables: Sequence[Array]
     """The constants that are memories of a run, since steps read views of them."""
-    holdings: Mapping[int, int]
-    """The bytes that it keeps alive, by their address, since other plans may hold them too."""
+    holdings: Holdings
 
     def run(
         self,

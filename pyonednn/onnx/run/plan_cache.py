@@ -64,12 +64,12 @@ class PlanCache:
         """Keeps the plans used last, for as long as they fit. What they share counts once."""
         older = sorted(itertools.chain(*self._entries.values()), key=lambda e: -e.last_use)
         kept = {newest.key: [newest]}
-        counted, total = set(newest.plan.holdings), 0
+        counted, total = newest.plan.holdings.blocks(), 0
         for entry in older:
-            holdings = entry.plan.holdings
-            total += sum(holdings[identity] for identity in holdings.keys() - counted)
+            blocks = entry.plan.holdings.blocks()
+            total += sum(block.nbytes for block in blocks - counted)
             if total > MAX_BYTES:
                 break
-            counted.update(holdings)
+            counted |= blocks
             kept.setdefault(entry.key, []).append(entry)
         self._entries = kept
