@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import model_table
 from benchmarks.models.architectures import NETWORKS
-from benchmarks.runtimes import OPENVINO, RUNTIMES, OnnxRuntime
+from benchmarks.runtimes import OnnxRuntime
 from benchmarks.table import Options
 from benchmarks.tables import shapes, transformers
 from benchmarks.traffic import Traffic
@@ -67,7 +67,7 @@ def test_a_network_is_valid_and_has_its_published_size(name, parameters):
 
 
 def test_transformers_are_compared_with_the_faster_peer(tmp_path, monkeypatch):
-    monkeypatch.setitem(RUNTIMES, OPENVINO, OnnxRuntime(optimized=False))
+    monkeypatch.setattr(model_table, "OpenVino", lambda in_f32: OnnxRuntime(optimized=False))
     monkeypatch.setattr(model_table, "version", lambda _: "1")
     n = Net(("batch", "length"), np.int64)
     states = n.Tanh(n.Gather(n.rng.normal(0, 1, (2, 32)), n.x))
