@@ -21,7 +21,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock
 BUILD := build/release
 TOOLS := .venv/test.installed .venv/lint.installed
-CXX_FILES := $(sort $(shell find src -name '*.cpp' -o -name '*.hpp'))
+CXX_FILES := $(sort $(shell find src tests -name '*.cpp' -o -name '*.hpp'))
 
 export PATH := $(BIN):$(PATH)
 # The extension is built into ./pyonednn, which Python finds first when it runs from here.

@@ -141,8 +141,13 @@ def test_a_users_mypy_sees_the_types(installed):
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "sse41"), ("SandyBridge", "avx")])
 def test_primitives_pickled_here_run_on_an_old_cpu(installed, tmp_path, cpu, isa):
     pickled = tmp_path / "primitives.pickle"
-    pickled.write_bytes(pickle.dumps({name: s.primitive() for name, s in SAMPLES.items()}))
-    command = ("qemu-x86_64", "-cpu", cpu, PYTHON, HERE / "smoke.py", pickled)
+    primitives = {name: s.primitive() for name, s in SAMPLES.items()}
+    # The reference runs here: it calls NumPy's BLAS, which the environment may tie to this CPU.
+    answers = {name: s.oracle() for name, s in SAMPLES.items()}
+    pickled.write_bytes(pickle.dumps((primitives, answers)))
+    run(tmp_path, "c++", "-shared", "-fPIC", HERE / "plain_dot.cpp", "-o", "plain_dot.so")
+    qemu = ("qemu-x86_64", "-cpu", cpu, "-E", f"LD_PRELOAD={tmp_path / 'plain_dot.so'}")
+    command = (*qemu, PYTHON, HERE / "smoke.py", pickled)
     report = json.loads(run(installed, *command, PYTHONPATH=str(ROOT / "tests")))
     assert Path(report["package"]).is_relative_to(installed)
     assert report["isa"] == isa

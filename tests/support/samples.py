@@ -4,7 +4,9 @@ The floats are small integers, so every sum is exact and every implementation gi
 This module needs only what an installed package has.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +21,7 @@ class Sample:
     kind: type
     request: dict
     arguments: dict
-    expected: object
+    oracle: Callable
 
     def descriptor(self, engine=None):
         return self.kind.PrimitiveDesc(**self.request, engine=engine)
@@ -27,7 +29,7 @@ class Sample:
     def primitive(self, engine=None):
         return self.kind(self.descriptor(engine))
 
-    def check(self, primitive):
+    def check(self, primitive, answer=None):
         """Runs it, with the weights in the layout that its descriptor chose."""
         arguments = dict(self.arguments)
         if "weights" in arguments:
@@ -36,7 +38,8 @@ class Sample:
                 arguments["weights"], pd.weights_desc, engine=pd.engine
             )
         results = primitive.execute(**arguments)
-        for got, expected in zip(_several(results), _several(self.expected), strict=True):
+        answer = self.oracle() if answer is None else answer
+        for got, expected in zip(_several(results), _several(answer), strict=True):
             assert_same_bits(got, expected)
 
 
@@ -79,13 +82,15 @@ def _int8_convolution(implementation, algorithm, *weights_dims):
         dnn.ConvolutionForward,
         descs | {"padding_l": 1, "algorithm": algorithm, "attr": attr},
         {"src": src, "weights": weights, "bias": bias, **values},
-        reference.convolution(src, weights, bias, padding_l=1, dtype="u8", attr=attr, **values),
+        partial(
+            reference.convolution, src, weights, bias, padding_l=1, dtype="u8", attr=attr, **values
+        ),
     )
 
 
-def _plain(implementation, kind, inputs, expected, **request):
+def _plain(implementation, kind, inputs, oracle, **request):
     descs = {name: _of(tensor) for name, tensor in inputs.items()}
-    return Sample(implementation, kind, descs | request, inputs, expected)
+    return Sample(implementation, kind, descs | request, inputs, oracle)
 
 
 _x, _dx, _dy = _floats(2, 5, 6, 7), _floats(2, 5, 6, 7), _floats(2, 3, 3, 4)
@@ -101,7 +106,7 @@ SAMPLES = {
         "direct",
         dnn.ConvolutionForward,
         {"src": _x, "weights": _w},
-        reference.convolution(_x, _w, strides=2, dtype="f32"),
+        partial(reference.convolution, _x, _w, strides=2, dtype="f32"),
         dst=np.float32,
         strides=2,
     ),
@@ -109,7 +114,7 @@ SAMPLES = {
         "direct",
         dnn.DeconvolutionForward,
         {"src": _x, "weights": _taps},
-        reference.deconvolution(_x, _taps, strides=(2, 3), padding_r=-1, dtype="f32"),
+        partial(reference.deconvolution, _x, _taps, strides=(2, 3), padding_r=-1, dtype="f32"),
         dst="f32",
         strides=(2, 3),
         padding_r=-1,
@@ -118,7 +123,7 @@ SAMPLES = {
         "backward_data",
         dnn.ConvolutionBackwardData,
         {"diff_dst": _dy, "weights": _taps},
-        reference.convolution_backward_data(_dy, _taps, _x.shape, strides=2, padding_r=1),
+        partial(reference.convolution_backward_data, _dy, _taps, _x.shape, strides=2, padding_r=1),
         diff_src=_of(_x),
         strides=2,
         padding_r=1,
@@ -127,7 +132,9 @@ SAMPLES = {
         "backward_weights",
         dnn.ConvolutionBackwardWeights,
         {"src": _x, "diff_dst": _dy},
-        reference.convolution_backward_weights(_x, _dy, _taps.shape, strides=2, padding_r=1),
+        partial(
+            reference.convolution_backward_weights, _x, _dy, _taps.shape, strides=2, padding_r=1
+        ),
         diff_weights=_of(_taps),
         diff_bias="f32",
         strides=2,
@@ -137,7 +144,7 @@ SAMPLES = {
         "backward_data_1x1",
         dnn.ConvolutionBackwardData,
         {"diff_dst": _dy, "weights": _w},
-        reference.convolution_backward_data(_dy, _w, _x.shape, strides=2),
+        partial(reference.convolution_backward_data, _dy, _w, _x.shape, strides=2),
         diff_src=_of(_x),
         strides=[2, 2],
     ),
@@ -145,7 +152,7 @@ SAMPLES = {
         "backward_weights_1x1",
         dnn.ConvolutionBackwardWeights,
         {"src": _x, "diff_dst": _dy},
-        reference.convolution_backward_weights(_x, _dy, _w.shape, strides=2),
+        partial(reference.convolution_backward_weights, _x, _dy, _w.shape, strides=2),
         diff_weights=_of(_w),
         diff_bias=dnn.MemoryDesc((3,), "f32"),
         strides=(2, 2),
@@ -154,14 +161,14 @@ SAMPLES = {
         "prelu",
         dnn.PReLUForward,
         {"src": _x, "weights": _slopes},
-        reference.prelu(_x, _slopes),
+        partial(reference.prelu, _x, _slopes),
         dst="f32",
     ),
     "prelu backward": _plain(
         "prelu_backward",
         dnn.PReLUBackward,
         {"src": _x, "weights": _slopes, "diff_dst": _dx},
-        reference.prelu_backward(_x, _slopes, _dx),
+        partial(reference.prelu_backward, _x, _slopes, _dx),
         diff_src="f32",
         diff_weights="f32",
     ),
@@ -169,14 +176,14 @@ SAMPLES = {
         "reorder",
         dnn.Reorder,
         {"src": _x},
-        reference.reorder(_x, dtype="s8"),
+        partial(reference.reorder, _x, dtype="s8"),
         dst=dnn.MemoryDesc(_x.shape, "s8", "nChw8c"),
     ),
     "eltwise": _plain(
         "eltwise",
         dnn.EltwiseForward,
         {"src": _x},
-        reference.eltwise(_x, "relu", 0.25),
+        partial(reference.eltwise, _x, "relu", 0.25),
         dst="f32",
         algorithm=dnn.EltwiseAlgorithm.relu,
         alpha=0.25,
@@ -185,7 +192,7 @@ SAMPLES = {
         "binary",
         dnn.Binary,
         {"src0": _x, "src1": _slopes},
-        reference.binary(_x, _slopes, "sub", dtype="f16"),
+        partial(reference.binary, _x, _slopes, "sub", dtype="f16"),
         dst="f16",
         algorithm="sub",
     ),
@@ -193,7 +200,7 @@ SAMPLES = {
         "pooling",
         dnn.PoolingForward,
         {"src": _x},
-        reference.pooling(_x, "max", 3, strides=2, padding_l=1),
+        partial(reference.pooling, _x, "max", 3, strides=2, padding_l=1),
         dst="f32",
         algorithm="max",
         kernel=3,
@@ -204,19 +211,24 @@ SAMPLES = {
         "attention",
         dnn.Attention,
         {"query": _x, "key": _dx, "value": _x},
-        reference.attention(_x, _dx, _x, scale=0.125, causal=True),
+        partial(reference.attention, _x, _dx, _x, scale=0.125, causal=True),
         dst="f32",
         scale=0.125,
         causal=True,
     ),
     "softmax": _plain(
-        "softmax", dnn.SoftmaxForward, {"src": _x}, reference.softmax(_x, 1), dst="f32", axis=1
+        "softmax",
+        dnn.SoftmaxForward,
+        {"src": _x},
+        partial(reference.softmax, _x, 1),
+        dst="f32",
+        axis=1,
     ),
     "layer normalization": _plain(
         "layer_normalization",
         dnn.LayerNormalizationForward,
         {"src": _x, "scale": _x[0, 0, 0], "shift": _dx[0, 0, 0]},
-        reference.layer_normalization(_x, _x[0, 0, 0], _dx[0, 0, 0], epsilon=0.25),
+        partial(reference.layer_normalization, _x, _x[0, 0, 0], _dx[0, 0, 0], epsilon=0.25),
         dst="f32",
         epsilon=0.25,
     ),
@@ -224,7 +236,7 @@ SAMPLES = {
         "group_normalization",
         dnn.GroupNormalizationForward,
         {"src": _x, "scale": _slopes.ravel()},
-        reference.group_normalization(_x, _slopes.ravel(), groups=1),
+        partial(reference.group_normalization, _x, _slopes.ravel(), groups=1),
         dst="f32",
         groups=1,
     ),
@@ -232,7 +244,7 @@ SAMPLES = {
         "resampling",
         dnn.ResamplingForward,
         {"src": _x},
-        reference.resampling(_x, "linear", (2, 5, 4, 9)),
+        partial(reference.resampling, _x, "linear", (2, 5, 4, 9)),
         dst=dnn.MemoryDesc((2, 5, 4, 9), "f32"),
         algorithm=dnn.ResamplingAlgorithm.linear,
     ),
@@ -240,7 +252,7 @@ SAMPLES = {
         "reduction",
         dnn.Reduction,
         {"src": _x},
-        reference.reduction(_x, "norm_l2", _slopes.shape),
+        partial(reference.reduction, _x, "norm_l2", _slopes.shape),
         dst=_of(_slopes),
         algorithm=dnn.ReductionAlgorithm.norm_l2,
     ),
@@ -248,7 +260,7 @@ SAMPLES = {
         "matmul",
         dnn.Matmul,
         {"src": _a, "weights": _b},
-        reference.matmul(_a, _b, dtype="s32"),
+        partial(reference.matmul, _a, _b, dtype="s32"),
         dst="s32",
     ),
 }
